@@ -8,6 +8,7 @@ mod chat;
 mod cluster;
 mod controls;
 mod crashes;
+mod data;
 mod events;
 mod integrations;
 mod launching;

@@ -29,6 +29,8 @@ pub(crate) enum Key {
     Held(IncarnationId, u64),
     /// All of its records are on its own subject, and there are this many, if its holder could count them.
     Free(Option<u64>),
+    /// A tombstone. What is left of the journal must not pass for all of it.
+    Removed,
 }
 
 impl Key {
@@ -125,6 +127,7 @@ impl Holder {
         match Key::read(&self.bus.link, unit).await? {
             None => self.swap(unit, Fence(0), Some(0)).await,
             Some((Key::Free(records), fence)) => self.swap(unit, fence, records).await,
+            Some((Key::Removed, _)) => Err(Error::Removed),
             // It is swapped all the same, since the read may be stale.
             Some((Key::Held(holder, _), fence)) if holder == self.id => {
                 let dropped = self.held.lock().get(unit).cloned();

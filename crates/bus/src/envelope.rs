@@ -1,5 +1,7 @@
 //! Lets a message be any size: it goes as it is, compressed, or as the digest of a blob.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -34,16 +36,26 @@ impl Link {
     }
 
     pub async fn unwrap<T: DeserializeOwned>(&self, message: &[u8]) -> Result<T> {
+        Ok(codec::decode(&self.open(message).await?)?)
+    }
+
+    /// The stored form of the value inside.
+    pub async fn open<'a>(&self, message: &'a [u8]) -> Result<Cow<'a, [u8]>> {
         let damaged = |why: &dyn ToString| DecodeError::Damaged(why.to_string());
         Ok(match message {
-            [PLAIN, plain @ ..] => codec::decode(plain)?,
-            [COMPRESSED, rest @ ..] => codec::decode(
-                &lz4_flex::block::decompress_size_prepended(rest).map_err(|error| damaged(&error))?,
-            )?,
-            [BLOB, digest @ ..] => codec::decode(&self.get_blob(codec::decode(digest)?).await?)?,
+            [PLAIN, plain @ ..] => plain.into(),
+            [COMPRESSED, rest @ ..] => {
+                lz4_flex::block::decompress_size_prepended(rest).map_err(|error| damaged(&error))?.into()
+            }
+            [BLOB, digest @ ..] => Vec::from(self.get_blob(codec::decode(digest)?).await?).into(),
             _ => return Err(damaged(&"Tenure did not write it").into()),
         })
     }
+}
+
+/// The blob that a message stands for, if it was too large to go as it is.
+pub fn blob_behind(message: &[u8]) -> Option<Digest> {
+    codec::decode(message.strip_prefix(&[BLOB])?).ok()
 }
 
 impl Bus {

@@ -22,6 +22,9 @@ const SHORTEST_ROUND_MILLIS: u64 = 10;
 const LONGEST_ROUND_MILLIS: u64 = 250;
 const FULL_ROUND: usize = 900;
 
+/// The purpose of the readers that post events for integrations. Retention keeps what they have not read.
+pub const POSTED: &str = "posted";
+
 pub struct Reported {
     pub from: UnitId,
     pub event: PublicEvent,
@@ -48,7 +51,7 @@ impl Bus {
         Ok(EventReader { bus: self.clone(), cursor, revision, batches, round: Vec::new(), last_round: 0 })
     }
 
-    async fn read_cursor(&self, cursor: &str) -> Result<(u64, u64)> {
+    pub(crate) async fn read_cursor(&self, cursor: &str) -> Result<(u64, u64)> {
         match self.link.last(Store::Claims, cursor).await? {
             Some(stored) => Ok((codec::decode(&stored.payload)?, stored.sequence)),
             None => Ok((0, 0)),

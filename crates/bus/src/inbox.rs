@@ -63,7 +63,7 @@ pub enum Launched {
 }
 
 impl Bus {
-    /// A unit has at most one launch, for ever.
+    /// A unit has at most one launch, for as long as it or its tombstone is kept.
     pub async fn launch(&self, run: &UnitId, letter: &Letter) -> Result<Launched> {
         let write = Write::new(Slot::Launch.of(run), self.link.wrap(letter).await?).expecting(0);
         match self.inboxes.write(write).await? {
@@ -74,6 +74,7 @@ impl Bus {
 
     pub async fn read_launch(&self, run: &UnitId) -> Result<Option<Letter>> {
         match self.link.last(Store::Inboxes, &Slot::Launch.of(run)).await? {
+            Some(tombstone) if tombstone.payload.is_empty() => Err(Error::Removed),
             Some(stored) => self.link.unwrap(&stored.payload).await.map(Some),
             None => Ok(None),
         }
@@ -163,6 +164,11 @@ impl Bus {
                     receipt.respond(true).await;
                     return None;
                 };
+                // A tombstone wakes nobody.
+                if slot == Slot::Launch && message.payload.is_empty() {
+                    receipt.respond(true).await;
+                    return None;
+                }
                 // If it cannot be read, the holder finds that out for itself and reports it.
                 let launch =
                     if slot == Slot::Launch { link.unwrap(&message.payload).await.ok() } else { None };

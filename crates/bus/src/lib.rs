@@ -6,6 +6,7 @@
 pub mod audit;
 mod batch;
 pub mod broker;
+mod carried;
 mod catalog;
 mod claim;
 pub mod embedded;
@@ -21,6 +22,7 @@ pub mod nats;
 mod questions;
 mod reader;
 mod reports;
+pub mod retention;
 mod retry;
 mod run_reader;
 mod snapshot;
@@ -35,8 +37,9 @@ use tenure_core::codec::DecodeError;
 
 use self::batch::{Batcher, Gatherer, Pace};
 use self::broker::{Broker, Fault};
+pub use self::carried::Carried;
 pub use self::claim::Claim;
-pub use self::events::{EventReader, Reported};
+pub use self::events::{EventReader, POSTED, Reported};
 pub use self::inbox::{Launched, Queue, Wake};
 pub use self::incarnation::{Grip, Incarnation, IncarnationId};
 pub use self::journal::Journal;
@@ -58,6 +61,8 @@ pub enum Error {
     Sealed,
     #[error("what is stored cannot be read: {0}")]
     Unreadable(#[from] DecodeError),
+    #[error("the run has ended, and retention has removed it")]
+    Removed,
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

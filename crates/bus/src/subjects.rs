@@ -118,7 +118,39 @@ pub fn health() -> String {
 
 /// No name has a `/`, so this is no unit's claim.
 pub fn snapshot(unit: &UnitId) -> String {
-    Store::Claims.subject(format_args!("snapshot/{unit}"))
+    Store::Claims.subject(format_args!("{SNAPSHOT}{unit}"))
+}
+
+/// A row of history whose reports have been purged.
+pub fn carried(run: impl Display) -> String {
+    Store::Claims.subject(format_args!("{CARRIED}{run}"))
+}
+
+const CARRIED: &str = "history/rows.";
+const SNAPSHOT: &str = "snapshot/";
+
+/// Which node sweeps for retention, and until when.
+pub fn sweeping_turn() -> String {
+    Store::Claims.subject("retention/turn")
+}
+
+/// The run or agent that a subject belongs to, and what stands before it. None for a standing launch's.
+pub fn owner(store: Store, subject: &str) -> Option<(&str, UnitId)> {
+    let rest = subject.strip_prefix(store.prefix())?;
+    let unit = match store {
+        Store::Inboxes => rest.strip_prefix(STANDING).unwrap_or(rest).split_once('.')?.1,
+        _ => rest.strip_prefix(SNAPSHOT).or(rest.strip_prefix(CARRIED)).unwrap_or(rest),
+    };
+    let head = &subject[..subject.len() - unit.len()];
+    unit.parse().ok().filter(|unit: &UnitId| !unit.is_standing()).map(|unit| (head, unit))
+}
+
+/// The filter for the same subject in every run of the project, and that for its like in just this run.
+pub fn filters(store: Store, subject: &str) -> Option<(String, String)> {
+    let (head, unit) = owner(store, subject)?;
+    let root = format!("{head}{}", unit.root());
+    let across = format!("{head}{}.*{}", unit.project, subject.strip_prefix(&root)?);
+    Some((across, if unit.path.is_some() { root + ".>" } else { root }))
 }
 
 /// How far the readers of public events have come in the reports.

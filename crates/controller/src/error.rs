@@ -67,6 +67,9 @@ impl From<tenure_bus::Error> for Error {
                 error.to_string(),
                 "see the logs of the node and the broker",
             ),
+            tenure_bus::Error::Removed => {
+                Self::not_found(error.to_string(), "`runs` under [retention] says how long runs are kept")
+            }
             tenure_bus::Error::Broker(tenure_bus::broker::Fault::Full(_)) => Self::new(
                 StatusCode::INSUFFICIENT_STORAGE,
                 error.to_string(),

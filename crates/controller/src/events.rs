@@ -20,7 +20,7 @@ impl Controller {
     /// The cursor moves only once the events are stored, so a crash can repeat a post and never skip one.
     async fn relay(&self, mailroom: &Mailroom) -> Result<Infallible> {
         mailroom.open_events().await?;
-        let mut reader = self.bus.read_events("posted").await?;
+        let mut reader = self.bus.read_events(tenure_bus::POSTED).await?;
         loop {
             mailroom.post_events(reader.next().await?).await?;
             reader.pass().await?;

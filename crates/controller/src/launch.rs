@@ -226,7 +226,17 @@ impl Controller {
             key: given,
         });
         let letter = Letter { id: LetterId::from_key(&key), content: Content::Launch(launch.clone()) };
-        let (launch, is_new) = match self.bus.launch(&unit, &letter).await? {
+        let launched = self.bus.launch(&unit, &letter).await.map_err(|error| match error {
+            tenure_bus::Error::Removed => Error::refused(
+                format!(
+                    "this key belongs to run {}, which has ended, and which retention has removed",
+                    unit.run
+                ),
+                "use another key for a new run",
+            ),
+            error => error.into(),
+        });
+        let (launch, is_new) = match launched? {
             Launched::Now => (launch, true),
             Launched::Before(Letter { content: Content::Launch(before), .. })
                 if before.fingerprint == fingerprint =>

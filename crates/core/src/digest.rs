@@ -28,6 +28,16 @@ impl Digest {
         Self::of(&crate::codec::encode(value))
     }
 
+    /// Every digest in a stored value, whatever its type. Chance can add some that are none.
+    pub fn all_in(stored: &[u8]) -> impl Iterator<Item = Self> {
+        const PAIR_AND_HALF: [u8; 3] = [0x92, 0xc4, 16];
+        memchr::memmem::find_iter(stored, &PAIR_AND_HALF).filter_map(|at| {
+            let (first, rest) = stored[at + PAIR_AND_HALF.len()..].split_first_chunk()?;
+            let second = rest.strip_prefix(&PAIR_AND_HALF[1..])?.first_chunk()?;
+            Some(Self(Halves(u128::from_be_bytes(*first), u128::from_be_bytes(*second))))
+        })
+    }
+
     pub fn to_uuid(self) -> Uuid {
         uuid::Builder::from_custom_bytes(self.0.0.to_be_bytes()).into_uuid()
     }
@@ -59,5 +69,18 @@ impl FromStr for Digest {
         blake3::Hash::from_hex(text)
             .map(Self::from)
             .map_err(|_| format!("`{text}` is not a digest, which has 64 hexadecimal digits"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Retention would otherwise take blobs that are in use.
+    #[test]
+    fn every_digest_in_a_stored_value_is_found() {
+        let [a, b, c] = [b"a", b"b", b"c"].map(|bytes| Digest::of(bytes));
+        let stored = crate::codec::encode(&("text", a, vec![Some((b, c))], 7));
+        assert_eq!(Vec::from_iter(Digest::all_in(&stored)), [a, b, c]);
     }
 }

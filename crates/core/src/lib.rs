@@ -25,6 +25,7 @@ pub mod paths;
 pub mod public;
 pub mod redact;
 pub mod report;
+pub mod retention;
 pub mod run;
 mod schema;
 pub mod secrets;

@@ -47,7 +47,14 @@ impl Courier {
             {
                 return Ok(());
             }
-            all(openings, |to, letter| async move { bus.launch(&to, &letter).await.map(drop) }).await
+            all(openings, |to, letter| async move {
+                match bus.launch(&to, &letter).await {
+                    // It was sent before a crash, and its run has since come and gone.
+                    Err(tenure_bus::Error::Removed) => Ok(()),
+                    launched => launched.map(drop),
+                }
+            })
+            .await
         };
         let report = async { if reports.is_empty() { Ok(()) } else { bus.report(&reports).await } };
         if launches_runs {

@@ -4,6 +4,7 @@
 
 mod projection;
 mod query;
+mod retention;
 mod service;
 mod table;
 
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tenure_bus::Bus;
+use tenure_bus::retention::Sweeper;
 use tenure_core::ids::{Name, PendingId, RunId, UnitId};
 use tenure_core::report::RunRow;
 use tenure_core::standing::StandingBrief;
@@ -74,6 +76,21 @@ impl History {
         match &self.0 {
             Source::Here { projection, .. } => projection.flush().await,
             Source::Elsewhere(_) => Ok(()),
+        }
+    }
+
+    /// Removes what has expired, for as long as it is polled. It does nothing without the history role.
+    pub async fn retain(self, sweeper: Sweeper) {
+        if let Source::Here { projection, .. } = &self.0 {
+            retention::Retainer::new(projection.clone(), sweeper).run().await;
+        }
+    }
+
+    /// False while this node is building its projection, or reading what it missed while it was down.
+    pub fn is_ready(&self) -> bool {
+        match &self.0 {
+            Source::Here { projection, .. } => projection.is_built(),
+            Source::Elsewhere(_) => true,
         }
     }
 

@@ -4,12 +4,13 @@
 use std::collections::{HashMap, VecDeque};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use parking_lot::Mutex;
-use tenure_bus::{Bookmark, Bus, ReportBatch};
-use tenure_core::ids::{Name, PendingId, RunId};
+use tenure_bus::{Bookmark, Bus, Carried, ReportBatch};
+use tenure_core::ids::{Name, PendingId, RunId, UnitId};
 use tenure_core::report::{Change, RunRow};
 use tokio::sync::{Notify, oneshot, watch};
 use tokio::task::spawn_blocking;
@@ -17,7 +18,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::query::{Census, Rows};
 use crate::table::Table;
-use crate::{Error, Result};
+use crate::{Error, Result, Until};
 
 const FLUSH_INTERVAL: Duration = Duration::from_secs(1);
 /// A flush writes whole rows, and a run's row grows with its agents. Resting this many times as long as the
@@ -40,6 +41,8 @@ pub struct Projection {
     memory: Mutex<Memory>,
     /// The sequence of the last batch of reports that has been folded in.
     reached: watch::Sender<u64>,
+    /// It is built once it has reached this one.
+    goal: AtomicU64,
     has_news: Notify,
     /// Lets one flush run at a time, and says how long the last one took.
     flushing: Mutex<Duration>,
@@ -52,6 +55,8 @@ struct Memory {
     /// As the file has them, the last read first.
     large: VecDeque<(Key, Arc<RunRow>)>,
     bookmark: Option<Bookmark>,
+    /// The rows that were carried over with reports that are still in the stream, and the last such report.
+    ahead: HashMap<Key, u64>,
     watchers: HashMap<Key, Vec<oneshot::Sender<()>>>,
 }
 
@@ -68,6 +73,7 @@ impl Projection {
             }
         };
         Ok(Self {
+            goal: bus.last_report().await?.into(),
             bus,
             table: Arc::new(table),
             memory: Mutex::new(Memory { bookmark, ..Memory::default() }),
@@ -82,11 +88,51 @@ impl Projection {
         let reached = *self.reached.borrow();
         let mut batches = self.bus.reports_after(reached).await?;
         while let Some(batch) = batches.next().await {
-            if self.fold(batch?)? >= MOST_UNFLUSHED {
+            let batch = batch?;
+            if batch.bookmark.sequence != *self.reached.borrow() + 1 {
+                self.start_over(batch.bookmark.sequence).await?;
+            }
+            if self.fold(batch)? >= MOST_UNFLUSHED {
                 self.flush().await?;
             }
         }
         Ok(())
+    }
+
+    /// Retention has purged the reports before `first`, and has carried over the rows that still matter.
+    async fn start_over(self: &Arc<Self>, first: u64) -> Result<()> {
+        self.goal.store(self.bus.last_report().await?.max(first), Ordering::Relaxed);
+        self.reached.send_replace(0);
+        let (mut fresh, mut after) = (Memory::default(), 0);
+        while let Some((Carried { run, through, row }, place)) = self.bus.next_carried(after).await? {
+            let key = (run.project, run.run);
+            fresh.ahead.extend((through >= first).then(|| (key.clone(), through)));
+            fresh.unflushed.insert(key, row.into());
+            after = place;
+        }
+        let this = self.clone();
+        let replace = move || {
+            let (_no_flush, mut memory) = (this.flushing.lock(), this.memory.lock());
+            *memory = fresh;
+            this.table.clear()
+        };
+        spawn_blocking(replace).await.map_err(|_| Error::Behind)?
+    }
+
+    pub fn is_built(&self) -> bool {
+        *self.reached.borrow() >= self.goal.load(Ordering::Relaxed)
+    }
+
+    pub async fn until_built(&self) {
+        let is_built = |reached: &u64| *reached >= self.goal.load(Ordering::Relaxed);
+        let _ = self.reached.subscribe().wait_for(is_built).await;
+    }
+
+    /// Whether a run is over, and its standing launch knows that. Then it will never do anything again.
+    pub fn is_done_with(&self, run: &UnitId, row: &RunRow) -> Result<bool> {
+        let standing = row.standing().map(|name| UnitId::of_standing(run.project.clone(), name));
+        let series = standing.map(|standing| self.row(&(standing.project, standing.run))).transpose()?;
+        Ok(row.is_over() && series.flatten().is_none_or(|series| Until::HeardOfEnd(run.run).holds(&series)))
     }
 
     /// Gives the number of rows that the file lacks.
@@ -100,6 +146,9 @@ impl Projection {
                 continue;
             }
             let key = (report.unit.project.clone(), report.unit.run);
+            if memory.ahead.get(&key).is_some_and(|through| bookmark.sequence <= *through) {
+                continue;
+            }
             let mut row = match memory.unflushed.remove(&key) {
                 Some(row) => row,
                 None => self.find(&mut memory, &key)?.unwrap_or_default(),
@@ -109,7 +158,9 @@ impl Projection {
             memory.watchers.remove(&key);
             memory.unflushed.insert(key, row);
         }
-        memory.bookmark = Some(bookmark);
+        // The file cannot say that some of its rows are ahead of its bookmark.
+        memory.ahead.retain(|_, through| *through > bookmark.sequence);
+        memory.bookmark = Some(bookmark).filter(|_| memory.ahead.is_empty());
         self.reached.send_replace(bookmark.sequence);
         self.has_news.notify_one();
         Ok(memory.unflushed.len())
@@ -120,7 +171,8 @@ impl Projection {
         let large = || memory.large.iter().find(|(large, _)| large == key).map(|(_, row)| row);
         if let Some(row) = memory.unflushed.get(key).or_else(|| memory.being_flushed.get(key)).or_else(large)
         {
-            return Ok(Some(row.clone()));
+            // A blank one stands for a row that has still to be taken out of the file.
+            return Ok(Some(row.clone()).filter(|row| !row.is_blank()));
         }
         let row = self.table.row(key)?;
         if let Some(row) = row.as_ref().filter(|row| row.journals().nth(MANY_AGENTS).is_some()) {

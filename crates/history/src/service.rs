@@ -39,6 +39,8 @@ async fn answer_others(projection: &Arc<Projection>) -> Result<()> {
         let answer: Reply = query.answer(&project, projection).await.map_err(|error| error.to_string());
         asker.tell(&answer).await;
     };
+    // Another node may be able to answer at once.
+    projection.until_built().await;
     projection.bus.inquiries().await?.for_each_concurrent(MOST_INQUIRIES, answer).await;
     Ok(())
 }

@@ -59,6 +59,13 @@ impl Table {
         self.with(|database| commit(database, rows, Some(bookmark)))
     }
 
+    pub fn clear(&self) -> Result<()> {
+        let mut database = self.database.write();
+        *database = None;
+        std::fs::remove_file(&self.file).map_err(redb::Error::from)?;
+        Ok(commit(database.insert(open_file(&self.file)?), &Changed::new(), None)?)
+    }
+
     /// After one failed write, as on a full disk, redb refuses everything until the file is opened again.
     fn with<T>(&self, work: impl Fn(&Database) -> Redb<T>) -> Result<T> {
         match self.database.read().as_ref().map(&work) {
@@ -192,6 +199,10 @@ fn put(transaction: &WriteTransaction, changed: &Changed) -> Redb<()> {
             old.standing().map(|standing| by_standing.remove((project, &**standing, was))).transpose()?;
             old.pending()
                 .try_for_each(|pending| by_pending.remove((project, pending.id.as_u128())).map(drop))?;
+        }
+        if row.is_blank() {
+            created.remove((project, run))?;
+            continue;
         }
         rows.insert((project, place), &codec::encode(row)[..])?;
         by_status.insert((project, row.status() as u8, place), ())?;

@@ -15,6 +15,7 @@ use serde::Deserialize;
 use tenure_core::ids::Name;
 use tenure_core::limits::Limits;
 use tenure_core::mistake::{Document, Mistake};
+use tenure_core::retention::Retention;
 use tenure_engine::ModelEntry;
 use tenure_models::Api;
 use tenure_tools::SandboxChoice;
@@ -35,6 +36,7 @@ pub struct Config {
     pub engine: Engine,
     pub sandbox: Sandbox,
     pub limits: Limits,
+    pub retention: Retention,
     pub models: BTreeMap<String, Model>,
     pub projects: BTreeMap<Name, Project>,
     /// The file that all this was read from.

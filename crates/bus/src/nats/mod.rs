@@ -1,6 +1,6 @@
 //! [`Broker`] on NATS JetStream.
 
-mod blobs;
+pub(crate) mod blobs;
 mod connect;
 mod feeds;
 mod full;
@@ -8,6 +8,7 @@ mod mailroom;
 mod noticeboard;
 mod presence;
 mod pull;
+mod scan;
 mod services;
 mod survey;
 mod timers;
@@ -32,6 +33,8 @@ pub use self::connect::{ConnectError, Login, OLDEST_SERVER, Settings, Tls, check
 pub use self::feeds::{Feeds, Grants, Item};
 use self::full::FullStore;
 pub use self::mailroom::{Mail, MailKind, Mailbox, Mailroom};
+pub(crate) use self::noticeboard::STREAM as EVENTS;
+pub(crate) use self::scan::{Payloads, Scanned};
 pub use self::survey::{Replicas, Survey};
 use crate::broker::{
     Answer, Audience, Broker, Consumer, Delivery, Fault, Question, Responder, Store, Stored, Write,
@@ -56,7 +59,7 @@ fn unavailable(error: impl std::fmt::Display) -> Fault {
 }
 
 impl Nats {
-    async fn stream(&self, name: &str) -> Result<Stream<()>, Fault> {
+    pub(crate) async fn stream(&self, name: &str) -> Result<Stream<()>, Fault> {
         self.jetstream.get_stream_no_info(name).await.map_err(unavailable)
     }
 

@@ -15,7 +15,7 @@ use crate::batch::{LARGEST_BATCH_BYTES, LARGEST_GROUP};
 use crate::broker::{Broker, Fault, Write};
 use crate::envelope::fitting;
 
-const STREAM: &str = "TENURE_EVENTS";
+pub const STREAM: &str = "TENURE_EVENTS";
 /// For this long, the broker refuses a batch with an id that it has stored.
 const DUPLICATE_WINDOW: Duration = Duration::from_secs(120);
 /// The broker may have forgotten an older event's id, so that is looked for first. The rest of the window is

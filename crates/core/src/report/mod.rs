@@ -54,6 +54,8 @@ pub enum Change {
     Standing(Box<StandingChange>),
     /// For integrations. It changes no row.
     Event(Box<PublicEvent>),
+    /// Retention has removed the run. One that was created after this time is another, with the same key.
+    Removed(Time),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -206,6 +208,8 @@ impl RunRow {
             (Change::GivenUp(ending, at), _) => _ = self.given_up.get_or_insert((ending, at)),
             (Change::Standing(change), _) => self.series.get_or_insert_default().apply(version, *change),
             (Change::Event(_), _) => {}
+            (Change::Removed(before), _) if self.created_at() > Some(before) => {}
+            (Change::Removed(_), _) => *self = Self::default(),
             (Change::Answered(ids), _) => self.answered.extend(ids),
             (Change::Ordered(letter), _) if self.has_heard_of(letter) => {}
             (Change::Ordered(letter), _) => {
@@ -312,6 +316,20 @@ impl RunRow {
     /// The standing launch that fired it.
     pub fn standing(&self) -> Option<&Name> {
         self.run.summary.as_ref()?.standing.as_ref()
+    }
+
+    /// As if nothing had been reported.
+    pub fn is_blank(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn ended_at(&self) -> Option<Time> {
+        self.ended().map(|(_, at)| *at)
+    }
+
+    /// It has ended, and has no `notify` call still to make. A run that was given up never makes them.
+    pub fn is_over(&self) -> bool {
+        self.given_up.is_some() || (self.ended().is_some() && !self.is_notifying())
     }
 
     fn ended(&self) -> Option<&(Ending, Time)> {

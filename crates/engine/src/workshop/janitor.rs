@@ -124,10 +124,13 @@ impl Workshop {
         };
         let Ok(_vacant) = self.tenancies.of(id.workspace()).try_write_owned() else { return Ok(()) };
         let records = self.bus.read_journal(owner.clone()).more().await?;
-        if let Some(machine) = Machine::<Agent>::replay(owner.clone(), &records)?
-            && machine.unit().has_ended()
-        {
-            self.clear_away(&id, Some(machine.unit().files().into())).await;
+        match Machine::<Agent>::replay(owner.clone(), &records)? {
+            Some(machine) if machine.unit().has_ended() => {
+                self.clear_away(&id, Some(machine.unit().files().into())).await
+            }
+            Some(_) => {}
+            // Retention has removed it while this node was away.
+            None => self.clear_away(&id, None).await,
         }
         Ok(())
     }

@@ -113,6 +113,11 @@ impl Tenancy {
             .map_err(|error| self.folder.unusable(&error))
     }
 
+    /// Stands for the folder among a cluster's nodes.
+    pub fn home(&self) -> Result<u64> {
+        Ok(Digest::of(self.lasting_random("home")?.as_bytes()).to_uuid().as_u64_pair().1)
+    }
+
     /// The random text in one of the folder's files, which is made the first time.
     pub fn lasting_random(&self, name: &str) -> Result<String> {
         let path = self.folder.join(name);

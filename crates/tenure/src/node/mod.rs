@@ -17,8 +17,10 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tenure_bus::Bus;
 use tenure_bus::embedded::Embedded;
 use tenure_bus::nats::{self, ConnectError, Feeds, Mailroom, Nats};
+use tenure_bus::retention::Sweeper;
 use tenure_controller::{Controller, Tokens, http};
 use tenure_core::ids::Name;
+use tenure_core::retention;
 use tenure_engine::{Scope, Understudy};
 use tenure_history::History;
 use tenure_workspace::Workspaces;
@@ -161,6 +163,12 @@ impl Node {
         if plan.is_here_to_stay() || plan.scope == Scope::All {
             services.push(monitor.serve().await?);
         }
+        if let Some(runs) = config.retention.runs.filter(|_| plan.scope == Scope::All) {
+            let terms = retention::Terms::keeping_runs_for(runs);
+            let sweeper =
+                Sweeper::new(bus.clone(), broker.clone(), tenancy.home()?, terms, embedded.is_none());
+            services.push(AbortOnDropHandle::new(tokio::spawn(history.clone().retain(sweeper))));
+        }
         let api = if plan.controller {
             let user = std::env::var("USER").unwrap_or_else(|_| "local".into());
             let admin = plan.admin_token.as_deref().map(|token| (token, "admin"));
@@ -194,7 +202,7 @@ impl Node {
         } else {
             http::no_api()
         };
-        let server = Server::start(doors, api, bus.clone(), worker.clone(), monitor);
+        let server = Server::start(doors, api, bus.clone(), worker.clone(), history.clone(), monitor);
         tenancy.announce(Some(&contact))?;
         Ok(Self { url, contact, bus, server, worker, history, services, broker, embedded, tenancy })
     }

@@ -11,6 +11,7 @@ use axum::serve::ListenerExt;
 use futures_util::future::OptionFuture;
 use tenure_bus::broker::Fault;
 use tenure_bus::{Bus, Error};
+use tenure_history::History;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -74,10 +75,17 @@ fn bind(scheme: &str, address: SocketAddr) -> Result<(TcpListener, Url)> {
 }
 
 impl Server {
-    pub fn start(doors: Doors, api: Router, bus: Bus, worker: Arc<Worker>, monitor: Arc<Monitor>) -> Self {
+    pub fn start(
+        doors: Doors,
+        api: Router,
+        bus: Bus,
+        worker: Arc<Worker>,
+        history: History,
+        monitor: Arc<Monitor>,
+    ) -> Self {
         let routes = api
             .route("/healthz", get(async || "ok\n"))
-            .route("/readyz", get(async move || readiness(&bus, &worker).await))
+            .route("/readyz", get(async move || readiness(&bus, &worker, &history).await))
             .route(
                 "/metrics",
                 get(async move || ([(header::CONTENT_TYPE, PROMETHEUS_TEXT)], monitor.metrics().await)),
@@ -99,10 +107,13 @@ impl Server {
     }
 }
 
-async fn readiness(bus: &Bus, worker: &Worker) -> (StatusCode, &'static str) {
+async fn readiness(bus: &Bus, worker: &Worker, history: &History) -> (StatusCode, &'static str) {
     match timeout(READY_PATIENCE, bus.check_health()).await {
         Ok(Ok(())) if worker.engine().is_some_and(|engine| !engine.is_ready()) => {
             (StatusCode::SERVICE_UNAVAILABLE, "the engine is starting or draining\n")
+        }
+        Ok(Ok(())) if !history.is_ready() => {
+            (StatusCode::SERVICE_UNAVAILABLE, "history is being built from the broker\n")
         }
         Ok(Ok(())) => (StatusCode::OK, "ready\n"),
         Ok(Err(Error::Broker(Fault::Full(_)))) => {

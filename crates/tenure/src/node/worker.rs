@@ -7,7 +7,6 @@ use std::time::{Duration, SystemTime};
 use tenure_bus::nats::{Feeds, Nats};
 use tenure_bus::{Bus, IncarnationId};
 use tenure_controller::Host;
-use tenure_core::digest::Digest;
 use tenure_core::ids::{Name, UnitId};
 use tenure_core::letter::Needs;
 use tenure_core::mistake::Mistake;
@@ -68,10 +67,9 @@ impl Worker {
             lookout: standing
                 .then(|| Lookout { feeds, vault, event_bytes: config.limits.params_bytes }.into()),
         };
-        let home = Digest::of(tenancy.lasting_random("home")?.as_bytes()).to_uuid().as_u64_pair().1;
         let settings = Settings {
             node: plan.node_name(),
-            first: IncarnationId { home, life: uuid::Uuid::new_v4().as_u64_pair().1 },
+            first: IncarnationId { home: tenancy.home()?, life: uuid::Uuid::new_v4().as_u64_pair().1 },
             slots: if runs { config.slots() } else { 0 },
             projects: config.quotas(),
             scope,
