@@ -17,6 +17,10 @@ fmt:
     cargo fmt --all
     for manifest in tests/bench/*/Cargo.toml; do cargo fmt --manifest-path "$manifest"; done
 
+# Make the fixture of this build's storage format again; only until that format is released
+fixture:
+    KEEP_FIXTURE=1 cargo test --workspace --test e2e what_this_build_stores_opens
+
 # Run a pack on a real small model under llama.cpp
 live:
     cargo build

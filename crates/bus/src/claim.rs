@@ -31,6 +31,8 @@ pub(crate) enum Key {
     Free(Option<u64>),
     /// A tombstone. What is left of the journal must not pass for all of it.
     Removed,
+    /// As `Free`, but nobody may claim it until a person has resumed its run.
+    Frozen(Option<u64>),
 }
 
 impl Key {
@@ -128,6 +130,10 @@ impl Holder {
             None => self.swap(unit, Fence(0), Some(0)).await,
             Some((Key::Free(records), fence)) => self.swap(unit, fence, records).await,
             Some((Key::Removed, _)) => Err(Error::Removed),
+            // The write proves that this is not a stale read, which would cost the unit the wake of its thaw.
+            Some((frozen @ Key::Frozen(_), fence)) => {
+                self.claims.write(frozen.swap(unit, fence)).await?.map_or(Ok(None), |_| Err(Error::Frozen))
+            }
             // It is swapped all the same, since the read may be stale.
             Some((Key::Held(holder, _), fence)) if holder == self.id => {
                 let dropped = self.held.lock().get(unit).cloned();

@@ -4,6 +4,7 @@
 //! simulation runs the same code.
 
 pub mod audit;
+pub mod backup;
 mod batch;
 pub mod broker;
 mod carried;
@@ -12,6 +13,7 @@ mod claim;
 pub mod embedded;
 mod envelope;
 mod events;
+mod frozen;
 mod health;
 mod inbox;
 mod incarnation;
@@ -63,6 +65,8 @@ pub enum Error {
     Unreadable(#[from] DecodeError),
     #[error("the run has ended, and retention has removed it")]
     Removed,
+    #[error("the run was restored from a backup, and has not been resumed")]
+    Frozen,
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

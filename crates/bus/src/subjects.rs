@@ -184,3 +184,6 @@ pub const OFFERS: &str = "tenure_sys.offers";
 
 /// Where one of the history services answers.
 pub const HISTORY: &str = "tenure_sys.history";
+
+/// Where a backup asks all nodes to hold their writes.
+pub const INTERMISSION: &str = "tenure_sys.intermission";

@@ -83,6 +83,10 @@ impl Controller {
             return Err(Error::refused(format!("the run has already ended, as {}", row.status()), fix));
         }
         let mut to = UnitId::of_run(caller.project.clone(), run);
+        if let Some(frozen) = row.frozen() {
+            let control = Control { by: caller.name.to_string(), agent, order };
+            return self.thaw(&to, frozen, id, control).await.map(|()| id);
+        }
         let mut answered = Vec::new();
         match &mut order {
             Order::Settle(id, settlement) => {

@@ -19,6 +19,7 @@ mod past;
 mod publish;
 mod standing;
 mod steering;
+mod thaw;
 mod tokens;
 mod traces;
 

@@ -101,6 +101,7 @@ pub async fn hold<U: Kind>(
     // A stop that is waiting must be heard before any work starts.
     if !is_new || !letter.as_ref().is_some_and(Letter::opens_a_unit) {
         hold.read_inbox(position, &mut inputs).await?;
+        inputs.sort_by_key(|input| !input.makes_up_for_lost_time());
     }
     inputs.extend(letter.map(|letter| Input::Letter { letter, position: 0 }));
     hold.step(inputs);

@@ -67,7 +67,7 @@ impl Parting {
                 waited: Span::LONGEST,
             }),
             Error::Unreadable(_) | Error::Broker(Fault::NoBlob(_)) => Ok(Self::SetAside(error.to_string())),
-            Error::Removed => Ok(Self::Parked(None)),
+            Error::Removed | Error::Frozen => Ok(Self::Parked(None)),
             Error::Sealed | Error::Broker(_) => Err(error),
         }
     }

@@ -94,6 +94,12 @@ impl History {
         }
     }
 
+    pub async fn until_ready(&self) {
+        if let Source::Here { projection, .. } = &self.0 {
+            projection.until_built().await;
+        }
+    }
+
     /// How many messages of reports it has still to read. None on a node without the history role.
     pub async fn lag(&self) -> Result<Option<u64>> {
         match &self.0 {

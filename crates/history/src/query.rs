@@ -75,6 +75,8 @@ pub enum Until {
     Verdict(LetterId),
     /// It is a standing launch, and knows that this run has ended.
     HeardOfEnd(RunId),
+    /// It is a standing launch, and has taken this letter, or cannot be stepped at all.
+    Paused(LetterId),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -94,6 +96,9 @@ impl Until {
             Self::Notified => row.is_at_rest() && !row.is_notifying(),
             Self::Ended => row.status().has_ended(),
             Self::Verdict(letter) => row.verdict(letter).is_some(),
+            Self::Paused(letter) => {
+                row.verdict(letter).is_some() || row.series().is_some_and(|series| series.is_set_aside())
+            }
             Self::HeardOfEnd(run) => {
                 row.series().is_none_or(|series| series.runs_in_flight().all(|other| other != run))
             }

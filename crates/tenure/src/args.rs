@@ -131,6 +131,10 @@ pub enum Command {
         #[arg(long, value_name = "URL", value_parser = |text: &str| WebUrl::try_from(text.to_owned()))]
         monitor: Vec<WebUrl>,
     },
+    /// Copy all that the broker holds for Tenure to a new file; nodes can go on running
+    Backup { file: PathBuf },
+    /// Fill an empty broker from a backup, with unfinished runs and standing launches paused
+    Restore { file: PathBuf },
     /// Print the path of the nats-server program, fetching it if there is none
     NatsServer,
 }

@@ -236,6 +236,7 @@ impl Client {
                 scope,
                 admin_token: None,
                 understudy: None,
+                finishes_a_restore: false,
             };
             Ok(Some(
                 own.get_or_try_init(|| Node::start(tenancy, config.clone(), plan)).await?.contact.clone(),

@@ -1,5 +1,8 @@
 //! Retention, backups, and what is stored.
 
+mod backups;
+mod formats;
+mod readiness;
 mod retention;
 
 use crate::support::*;

@@ -16,25 +16,25 @@ use super::*;
 use crate::cluster::rig::Brokers;
 
 /// No config can make the graces this short.
-const HASTY: Terms = Terms {
+pub const HASTY: Terms = Terms {
     runs: Span::from_millis(200),
     tombstones: Span::seconds(1),
     grace: Span::seconds(1),
     between_rounds: Span::from_millis(100),
 };
 
-fn connect(brokers: &Brokers) -> (Bus, Arc<Nats>, Sweeper) {
+fn connect(brokers: &Brokers, terms: Terms) -> (Bus, Arc<Nats>, Sweeper) {
     block_on(async {
         let nats =
             Arc::new(Nats::connect(&Settings { url: brokers.url(), ..Settings::default() }).await.unwrap());
         let bus = Bus::for_requests(nats.clone(), Duration::from_secs(20));
-        (bus.clone(), nats.clone(), Sweeper::new(bus, nats, 1, HASTY, true))
+        (bus.clone(), nats.clone(), Sweeper::new(bus, nats, 1, terms, true))
     })
 }
 
 /// What a node with the history role does, until this is dropped.
-fn sweep(brokers: &Brokers, world: &World) -> AbortOnDropHandle<()> {
-    let (bus, _, sweeper) = connect(brokers);
+pub fn sweep_on(brokers: &Brokers, world: &World, terms: Terms) -> AbortOnDropHandle<()> {
+    let (bus, _, sweeper) = connect(brokers, terms);
     let history = block_on(History::serve(bus, &world.path("sweeper.redb"))).unwrap();
     let mut handle = None;
     block_on(async { handle = Some(AbortOnDropHandle::new(tokio::spawn(history.retain(sweeper)))) });
@@ -46,7 +46,7 @@ fn traces(brokers: &Brokers, run: &Value) -> Vec<String> {
     all.into_iter().filter(|subject| subject.contains(text(&run["id"]))).collect()
 }
 
-fn state(brokers: &Brokers, stream: &str, field: &str) -> u64 {
+pub fn state(brokers: &Brokers, stream: &str, field: &str) -> u64 {
     let info = || brokers.request(&format!("$JS.API.STREAM.INFO.{stream}"), "");
     eventually("the stream's state", || info()?["state"][field].as_u64())
 }
@@ -93,7 +93,7 @@ fn all_of_a_run_goes_but_what_a_live_run_a_rerun_and_a_series_need() {
     let last_report = brokers.writes_to(Store::Reports);
     assert_eq!(blobs(&brokers), blobs_needed + 2);
 
-    let sweeping = sweep(&brokers, &world);
+    let sweeping = sweep_on(&brokers, &world, HASTY);
     until("the runs' traces to go", || ended.iter().all(|run| traces(&brokers, run).is_empty()));
     until("their reports to go", || state(&brokers, "TENURE_REPORTS", "first_seq") > last_report);
     until("their events to go", || state(&brokers, "TENURE_EVENTS", "messages") == 0);
@@ -125,7 +125,7 @@ fn reports_wait_for_their_events_to_be_posted_and_events_for_their_consumers() {
     brokers.request("$JS.API.CONSUMER.CREATE.TENURE_EVENTS.away", &consumer.to_string()).unwrap();
     let run = world.json("run pack --detach");
     let _engine = world.serve("--roles engine --data engine");
-    let _sweeping = sweep(&brokers, &world);
+    let _sweeping = sweep_on(&brokers, &world, HASTY);
     until("the run's traces to go", || traces(&brokers, &run).is_empty());
     let last_report = brokers.writes_to(Store::Reports);
 
@@ -144,7 +144,7 @@ fn reports_wait_for_their_events_to_be_posted_and_events_for_their_consumers() {
 #[test]
 fn a_blob_that_is_stored_again_while_it_is_a_suspect_survives() {
     let brokers = Brokers::one();
-    let (bus, nats, sweeper) = connect(&brokers);
+    let (bus, nats, sweeper) = connect(&brokers, HASTY);
     let contents = [vec![1], vec![2; 1 << 20], vec![3], vec![4; 1 << 20]];
     block_on(async {
         let mut digests = Vec::new();

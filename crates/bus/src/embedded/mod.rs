@@ -84,10 +84,16 @@ impl Embedded {
         let token = uuid::Uuid::new_v4().simple().to_string();
         let server = Server { program: locate().await?, folder: folder.into(), token: token.clone() };
         let running = server.start(None).await?;
-        let settings =
-            Settings { url: format!("nats://{token}@127.0.0.1:{}", running.port), ..Settings::default() };
+        let settings = on_loopback(&token, running.port);
         let (stop, stopped) = oneshot::channel();
         Ok(Self { settings, token, stop, supervisor: tokio::spawn(server.supervise(running, stopped)) })
+    }
+
+    /// The way to the broker that another process of the same user is running in `folder`.
+    pub fn running_in(folder: &Path) -> Option<Settings> {
+        let config: serde_json::Value =
+            serde_json::from_slice(&fs::read(folder.join("server.conf")).ok()?).ok()?;
+        Some(on_loopback(config["authorization"]["token"].as_str()?, listening_port(folder)?))
     }
 
     pub fn settings(&self) -> &Settings {
@@ -161,7 +167,7 @@ impl Server {
 
         let deadline = tokio::time::Instant::now() + START_PATIENCE;
         while matches!(child.try_wait(), Ok(None)) && tokio::time::Instant::now() < deadline {
-            if let Some(port) = self.listening_port() {
+            if let Some(port) = listening_port(&self.folder) {
                 return Ok(Running { child, port, _lifeline: lifeline });
             }
             tokio::time::sleep(Duration::from_millis(2)).await;
@@ -195,16 +201,20 @@ impl Server {
         writeln!(file, "{config:#}")?;
         Ok(log)
     }
+}
 
-    fn listening_port(&self) -> Option<u16> {
-        #[derive(Deserialize)]
-        struct Ports {
-            nats: Vec<String>,
-        }
-        let file = fs::read_dir(self.folder.join("ports")).ok()?.next()?.ok()?.path();
-        let ports: Ports = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
-        ports.nats.first()?.rsplit_once(':')?.1.parse().ok()
+fn listening_port(folder: &Path) -> Option<u16> {
+    #[derive(Deserialize)]
+    struct Ports {
+        nats: Vec<String>,
     }
+    let file = fs::read_dir(folder.join("ports")).ok()?.next()?.ok()?.path();
+    let ports: Ports = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
+    ports.nats.first()?.rsplit_once(':')?.1.parse().ok()
+}
+
+fn on_loopback(token: &str, port: u16) -> Settings {
+    Settings { url: format!("nats://{token}@127.0.0.1:{port}"), ..Settings::default() }
 }
 
 impl Running {

@@ -9,7 +9,8 @@ use async_nats::jetstream::context::CreateStreamErrorKind;
 use async_nats::jetstream::stream::{Config, DiscardPolicy};
 use async_nats::jetstream::{self, ErrorCode};
 use async_nats::{ConnectOptions, Event, ServerAddr};
-use futures_util::future::try_join_all;
+use futures_util::FutureExt;
+use futures_util::future::{join, try_join_all};
 use semver::Version;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -160,16 +161,18 @@ impl Nats {
             made.as_ref().is_err_and(|cause| is_a_cluster || cause.contains(&timed_out))
         };
         retry_while(SET_UP_PATIENCE, may_pass, || set_up(&jetstream, replicas)).await.map_err(streams)?;
-        let full_store = Arc::default();
+        let (full_store, intermission) = (Arc::default(), Arc::default());
         let with = |_upkeep| Self {
             client: client.clone(),
             jetstream: jetstream.clone(),
             replicas,
             full_store: Arc::clone(&full_store),
+            intermission: Arc::clone(&intermission),
             leaving: leaving.clone(),
             _upkeep,
         };
-        Ok(with(Some(AbortOnDropHandle::new(tokio::spawn(timers::keep_alive(with(None)))))))
+        let upkeep = join(timers::keep_alive(with(None)), Arc::clone(&intermission).heed(client.clone()));
+        Ok(with(Some(AbortOnDropHandle::new(tokio::spawn(upkeep.map(drop))))))
     }
 
     /// From now on, losing the connection is worth no warning.

@@ -25,7 +25,7 @@ const CONSUMER: &str = "controllers";
 /// Past these, the broker refuses the publisher.
 const MOST_WAITING: i64 = 100_000;
 const LARGEST_MESSAGE: i32 = 512 << 10;
-const REJECTED_STREAM: &str = "TENURE_REJECTED";
+pub const REJECTED_STREAM: &str = "TENURE_REJECTED";
 /// For each project. Older ones make way.
 const REJECTIONS_KEPT: i64 = 1_000;
 
@@ -100,15 +100,32 @@ impl Mailroom {
             max_message_size: LARGEST_MESSAGE,
             ..plain_stream(&kind.stream(project), kind.subjects(project), *replicas)
         };
+        self.open_for_answers().await?;
+        let queues = MailKind::ALL.map(|kind| create_stream(jetstream, queue(kind)));
+        try_join_all(queues).await.map(drop).map_err(unavailable)
+    }
+
+    pub(crate) async fn open_for_answers(&self) -> Result<(), Fault> {
         let rejected = Config {
             max_messages_per_subject: REJECTIONS_KEPT,
             discard: DiscardPolicy::Old,
-            ..plain_stream(REJECTED_STREAM, rejected_subject("*"), *replicas)
+            ..plain_stream(REJECTED_STREAM, rejected_subject("*"), self.0.replicas)
         };
-        let for_answers = try_join(create_stream(jetstream, rejected), noticeboard::put_up(&self.0));
-        for_answers.await.map_err(unavailable)?;
-        let queues = MailKind::ALL.map(|kind| create_stream(jetstream, queue(kind)));
-        try_join_all(queues).await.map(drop).map_err(unavailable)
+        let both = try_join(create_stream(&self.0.jetstream, rejected), noticeboard::put_up(&self.0));
+        both.await.map(drop).map_err(unavailable)
+    }
+
+    /// How much mail no controller has passed on yet.
+    pub(crate) async fn waiting(&self) -> Result<u64, Fault> {
+        let mut waiting = 0;
+        for (project, kind) in self.mailboxes().await? {
+            waiting += self
+                .0
+                .describe_patiently(&kind.stream(&project))
+                .await?
+                .map_or(0, |info| info.state.messages);
+        }
+        Ok(waiting)
     }
 
     /// Those that have been opened.

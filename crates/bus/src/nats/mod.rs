@@ -4,6 +4,7 @@ pub(crate) mod blobs;
 mod connect;
 mod feeds;
 mod full;
+pub(crate) mod intermission;
 mod mailroom;
 mod noticeboard;
 mod presence;
@@ -32,9 +33,11 @@ use tokio_util::task::AbortOnDropHandle;
 pub use self::connect::{ConnectError, Login, OLDEST_SERVER, Settings, Tls, check_version};
 pub use self::feeds::{Feeds, Grants, Item};
 use self::full::FullStore;
+use self::intermission::Intermission;
+pub(crate) use self::mailroom::REJECTED_STREAM as REJECTED;
 pub use self::mailroom::{Mail, MailKind, Mailbox, Mailroom};
 pub(crate) use self::noticeboard::STREAM as EVENTS;
-pub(crate) use self::scan::{Payloads, Scanned};
+pub(crate) use self::scan::{Payloads, Scan, Scanned};
 pub use self::survey::{Replicas, Survey};
 use crate::broker::{
     Answer, Audience, Broker, Consumer, Delivery, Fault, Question, Responder, Store, Stored, Write,
@@ -48,8 +51,9 @@ const BYTES_A_SECOND: usize = 1 << 20;
 pub struct Nats {
     client: Client,
     jetstream: jetstream::Context,
-    replicas: usize,
+    pub(crate) replicas: usize,
     full_store: Arc<FullStore>,
+    intermission: Arc<Intermission>,
     leaving: Arc<AtomicBool>,
     _upkeep: Option<AbortOnDropHandle<()>>,
 }
@@ -63,12 +67,17 @@ impl Nats {
         self.jetstream.get_stream_no_info(name).await.map_err(unavailable)
     }
 
+    pub(crate) async fn create_consumer(&self, consumer: &Consumer) -> Result<(), Fault> {
+        pull::create(self, consumer).await.map(drop)
+    }
+
     async fn last_in(&self, stream: &str, filter: &str) -> Result<Option<Stored>, Fault> {
         found(self.stream(stream).await?.get_last_raw_message_by_subject(filter).await)
     }
 
     /// Sends a write, and waits for the stream's word on it and on the `bytes` that went ahead of it.
     async fn acknowledged(&self, write: &Write, headers: HeaderMap, bytes: usize) -> Result<u64, Fault> {
+        self.intermission.sit_out().await;
         let timeout = TIMEOUT + Duration::from_secs((bytes / BYTES_A_SECOND) as u64);
         let request =
             async_nats::Request::new().headers(headers).payload(write.payload.clone()).timeout(Some(timeout));
@@ -170,6 +179,7 @@ impl Broker for Nats {
 
     fn purge<'a>(&'a self, store: Store, subject: &'a str, through: u64) -> Answer<'a, ()> {
         Box::pin(async move {
+            self.intermission.sit_out().await;
             let request = serde_json::json!({"filter": subject, "seq": through + 1});
             let purged = self.jetstream.request(format!("STREAM.PURGE.{}", store.stream()), &request);
             match purged.await.map_err(unavailable)? {

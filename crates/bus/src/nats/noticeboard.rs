@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, SystemTime};
 
 use async_nats::header::NATS_MESSAGE_ID;
+use async_nats::jetstream::consumer;
 use async_nats::jetstream::stream::{Config, RawMessageErrorKind};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tenure_core::time::{Span, Time};
@@ -30,6 +31,19 @@ pub(super) async fn put_up(nats: &Nats) -> Result<(), String> {
         ..plain_stream(STREAM, "tenure.*.events.>".into(), nats.replicas)
     };
     create_stream(&nats.jetstream, config).await
+}
+
+impl Nats {
+    /// Those that last while nobody reads from them.
+    pub(crate) async fn event_consumers(&self) -> Result<Vec<consumer::Info>, Fault> {
+        if self.describe_patiently(STREAM).await?.is_none() {
+            return Ok(Vec::new());
+        }
+        let mut all: Vec<consumer::Info> =
+            self.stream(STREAM).await?.consumers().try_collect().await.map_err(unavailable)?;
+        all.retain(|info| info.config.durable_name.is_some() || info.config.inactive_threshold.is_zero());
+        Ok(all)
+    }
 }
 
 impl Mailroom {

@@ -82,6 +82,10 @@ impl Nats {
         }
     }
 
+    pub(crate) async fn describe_patiently(&self, stream: &str) -> Result<Option<Info>, Fault> {
+        crate::retry_while(PATIENCE, Result::is_err, || self.describe(stream)).await
+    }
+
     /// A request that may take the broker minutes.
     pub(crate) async fn ask_at_length<T: DeserializeOwned>(
         &self,
@@ -111,6 +115,7 @@ impl Nats {
         filter: Option<&str>,
         through: u64,
     ) -> Result<(), Fault> {
+        self.intermission.sit_out().await;
         let request = json!({"filter": filter.unwrap_or_default(), "seq": through + 1});
         self.manage::<Value>(&format!("STREAM.PURGE.{stream}"), request).await.map(drop)
     }

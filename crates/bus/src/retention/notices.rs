@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use futures_util::TryStreamExt;
 use futures_util::future::try_join_all;
 use tenure_core::ids::UnitId;
 use tenure_core::report::{Change, Report, RunRow};
@@ -87,17 +86,12 @@ impl Sweeper {
     /// Purges the events from before `cutoff` that no consumer has still to take.
     pub async fn purge_events(&self, cutoff: Time) -> Result<()> {
         let Some(info) = self.nats.describe(EVENTS).await? else { return Ok(()) };
-        let mut taken = info.state.last_sequence;
-        let mut consumers = self.nats.stream(EVENTS).await?.consumers();
-        while let Some(consumer) =
-            consumers.try_next().await.map_err(|error| Fault::Unavailable(error.to_string()))?
-        {
-            let is_durable =
-                consumer.config.durable_name.is_some() || consumer.config.inactive_threshold.is_zero();
-            if is_durable && (consumer.num_pending > 0 || consumer.num_ack_pending > 0) {
-                taken = taken.min(consumer.ack_floor.stream_sequence);
-            }
-        }
+        let consumers = self.nats.event_consumers().await?;
+        let behind =
+            consumers.iter().filter(|consumer| consumer.num_pending > 0 || consumer.num_ack_pending > 0);
+        let taken = behind
+            .map(|consumer| consumer.ack_floor.stream_sequence)
+            .fold(info.state.last_sequence, u64::min);
         let (mut scan, mut through) = (self.nats.scan(EVENTS, Payloads::LeftOut), None);
         while let Some(message) = scan.next(taken).await?
             && message.time() < cutoff

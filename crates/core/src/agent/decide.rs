@@ -20,6 +20,9 @@ pub fn decide(agent: &Agent, command: Command<AgentOutcome>, now: Time) -> Resul
     Ok(match command {
         Command::Letter(Content::FromRun(word)) => hear(agent, word, now),
         Command::Letter(Content::LateOutcome { key, result }) => late_outcome(agent, key, result),
+        Command::Letter(Content::Thawed { by, frozen_at }) if !agent.has_ended() => {
+            Decision::record([Event::Thawed { by, frozen_at }])
+        }
         Command::Control(..) if agent.has_ended() => {
             return Err(Refusal("the agent has already ended".into()));
         }

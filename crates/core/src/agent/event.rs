@@ -115,6 +115,11 @@ pub enum AgentEvent {
     Halted(Halt),
     /// The halt is over.
     Released(Sender),
+    /// The time since its backup does not count against it.
+    Thawed {
+        by: String,
+        frozen_at: Time,
+    },
     Settled {
         pending: PendingId,
         settlement: Settlement,

@@ -167,6 +167,11 @@ pub fn tell(agent: &Agent, event: &Event) -> Option<Telling> {
         Event::Listening => Telling::new("chat.listening", "waits for a message", json!({})),
         Event::Mission(event) => mission(event)?,
         Event::Outside(event) => outsider::tell::tell(agent, event)?,
+        Event::Thawed { by, frozen_at } => Telling::new(
+            "agent.restored",
+            format!("restored as it was at {frozen_at}, and released by {by}"),
+            json!({"backup": frozen_at, "by": by}),
+        ),
         Event::Released(sender) => Telling::new("agent.resumed", format!("resumed {sender}"), json!({})),
         Event::Halted(halt) => Telling::new("agent.halted", halt.to_string(), json!({"kind": halt.kind()})),
         Event::Settled { pending, settlement, by } => {

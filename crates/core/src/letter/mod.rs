@@ -23,6 +23,7 @@ use crate::conversation::ToolResult;
 use crate::ids::{AgentPath, CallKey, LetterId, Name, RunId};
 use crate::series::SeriesNews;
 use crate::standing::Directive;
+use crate::time::Time;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Letter {
@@ -54,6 +55,11 @@ pub enum Content {
     Replaced(Name),
     /// Letters that travel as one message. Each counts by its own id.
     Parcel(Vec<Letter>),
+    /// To an agent that was restored from a backup of that time, which someone has let go on.
+    Thawed {
+        by: String,
+        frozen_at: Time,
+    },
 }
 
 impl Letter {

@@ -9,11 +9,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
 use crate::ids::{AgentPath, LetterId, Name, PendingId, RunId, UnitId};
-use crate::letter::{Assignment, Ending, Launch};
+use crate::letter::{Assignment, Ending, Launch, Settlement};
 use crate::public::PublicEvent;
 use crate::standing::{StandingChange, StandingRow};
 use crate::time::Time;
-use crate::view::{AgentStatus, AgentView, Pending, RunStatus, RunView, TaskView, Usage, run_output};
+use crate::view::{
+    AgentStatus, AgentView, Pending, PendingKind, RunStatus, RunView, TaskView, Usage, run_output,
+};
 
 /// Enough for every controller that still waits for one.
 const VERDICTS_KEPT: usize = 256;
@@ -56,6 +58,9 @@ pub enum Change {
     Event(Box<PublicEvent>),
     /// Retention has removed the run. One that was created after this time is another, with the same key.
     Removed(Time),
+    /// The run was restored from a backup of this time, and no engine can claim it.
+    Frozen(Time),
+    Thawed,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -151,6 +156,7 @@ pub struct RunRow {
     given_up: Option<(Ending, Time)>,
     /// A standing launch has a row too, with just this and its verdicts.
     series: Option<Box<StandingRow>>,
+    frozen: Option<Box<Pending>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -184,7 +190,7 @@ impl<T> Latest<T> {
 
 impl RunRow {
     pub fn apply(&mut self, Report { unit, version, change }: Report) {
-        let is_standing = unit.is_standing();
+        let (is_standing, run) = (unit.is_standing(), unit.run);
         match (change, unit.path) {
             (Change::Run(summary), _) => self.run.update(version, summary),
             (Change::Task(name, view), _) => {
@@ -208,6 +214,10 @@ impl RunRow {
             (Change::GivenUp(ending, at), _) => _ = self.given_up.get_or_insert((ending, at)),
             (Change::Standing(change), _) => self.series.get_or_insert_default().apply(version, *change),
             (Change::Event(_), _) => {}
+            (Change::Frozen(at), _) => {
+                self.frozen = self.frozen.take().or_else(|| Some(self.halt(run, at).into()))
+            }
+            (Change::Thawed, _) => self.frozen = None,
             (Change::Removed(before), _) if self.created_at() > Some(before) => {}
             (Change::Removed(_), _) => *self = Self::default(),
             (Change::Answered(ids), _) => self.answered.extend(ids),
@@ -226,6 +236,29 @@ impl RunRow {
         let mut answered = std::mem::take(&mut self.answered);
         answered.retain(|id| self.reported_pending().any(|pending| pending.id == *id));
         self.answered = answered;
+    }
+
+    /// What a frozen run waits for. It is shown at the first agent, if there is one yet.
+    fn halt(&self, run: RunId, backup_at: Time) -> Pending {
+        let first = self.agents.keys().find(|agent| !agent.is_reserved()).cloned();
+        Pending {
+            id: PendingId::derive((run, backup_at)),
+            kind: PendingKind::Halted,
+            run,
+            agent: first.unwrap_or_else(|| "_run".parse().expect("it is a name")),
+            tool: None,
+            arguments: None,
+            reason: format!(
+                "paused, as it was restored from a backup of {backup_at}; calls that it made after that are not on record, and would be made again"
+            ),
+            choices: vec!["resume".into(), Settlement::Fail.to_string()],
+            since: backup_at,
+            holds_up: Vec::new(),
+        }
+    }
+
+    pub fn frozen(&self) -> Option<&Pending> {
+        self.frozen.as_deref()
     }
 
     fn change_agent(&mut self, path: AgentPath, change: impl FnOnce(&mut Latest<AgentSummary>)) {
@@ -270,6 +303,9 @@ impl RunRow {
 
     /// Why it ended as it did, or else what holds it up.
     pub fn reason(&self) -> Option<&str> {
+        if let Some(frozen) = self.frozen() {
+            return Some(&frozen.reason);
+        }
         if let Some((ending, _)) = self.ended() {
             return ending.reason();
         }
@@ -343,8 +379,8 @@ impl RunRow {
 
     pub fn pending(&self) -> impl Iterator<Item = &Pending> {
         // An agent's last report can come after its run's.
-        self.reported_pending()
-            .filter(|pending| self.ended().is_none() && !self.answered.contains(&pending.id))
+        let is_open = |pending: &&Pending| self.ended().is_none() && !self.answered.contains(&pending.id);
+        self.frozen().into_iter().chain(self.reported_pending().filter(is_open))
     }
 
     /// None until the run itself has been heard of.
@@ -354,7 +390,8 @@ impl RunRow {
     }
 
     pub fn status(&self) -> RunStatus {
-        if let Some((ending, _)) = self.ended() {
+        // One that has ended is frozen only for its `notify` calls, which would otherwise wait unseen.
+        if let Some((ending, _)) = self.ended().filter(|_| self.frozen.is_none()) {
             RunStatus::from(ending)
         } else if self.pending().any(|pending| pending.kind.is_manual())
             || self.stall().is_some_and(|stall| stall.set_aside)

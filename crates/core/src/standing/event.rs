@@ -36,6 +36,8 @@ pub enum Instruction {
         key: String,
         cursor: Value,
     },
+    /// Pauses it, and drops the firings by hand that a pause would leave in its queue.
+    Restored,
 }
 
 /// A definition with all that `apply` has pinned, so that a firing reads nothing.

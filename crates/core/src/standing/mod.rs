@@ -128,7 +128,9 @@ impl Standing {
             Instruction::Deliver(secret, event) => {
                 Ok(Some(fired(Cause::Webhook, Some(Source::Webhook(secret.clone())), event)))
             }
-            Instruction::Pause => Ok((self.state == State::Enabled).then(|| Event::Paused(by.clone()))),
+            Instruction::Pause | Instruction::Restored => {
+                Ok((self.state == State::Enabled).then(|| Event::Paused(by.clone())))
+            }
             Instruction::Resume => Ok((self.state != State::Enabled).then(|| Event::Resumed(by.clone()))),
             Instruction::Delete => Ok(Some(Event::Deleted(by.clone()))),
             Instruction::SetCursor { key, cursor } => self.room_for_key(key).map(|()| {
@@ -137,7 +139,12 @@ impl Standing {
         };
         let changes_feeds = matches!(event, Ok(Some(Event::Applied(_) | Event::Deleted(_))));
         let answer = Event::Answered(*id, event.as_ref().err().cloned());
-        Decision { cancel: changes_feeds, ..Decision::record(event.ok().flatten()).then(answer) }
+        let queue = (*instruction == Instruction::Restored).then_some(&self.queue).into_iter().flatten();
+        let dropped = queue.filter(|(_, arrival)| arrival.cause == Cause::Hand).map(|(number, _)| {
+            Event::Decided(*number, event::Ruling::skipped("it was restored from a backup"))
+        });
+        let events = event.ok().flatten().into_iter().chain(dropped);
+        Decision { cancel: changes_feeds, ..Decision::record(events).then(answer) }
     }
 
     fn hear_from(&self, run: RunId, news: SeriesNews, now: Time) -> Option<Event> {

@@ -155,6 +155,10 @@ impl StandingRow {
         }
     }
 
+    pub fn is_set_aside(&self) -> bool {
+        self.set_aside.is_some()
+    }
+
     pub fn terms(&self) -> Option<&Arc<Terms>> {
         self.terms.as_ref()
     }

@@ -55,6 +55,13 @@ pub enum Input<O> {
     Finished(O),
 }
 
+impl<O> Input<O> {
+    /// Such a letter is taken before all else, or a time limit would run out first.
+    pub fn makes_up_for_lost_time(&self) -> bool {
+        matches!(self, Self::Letter { letter: Letter { content: Content::Thawed { .. }, .. }, .. })
+    }
+}
+
 /// Append the record first. Only once it is stored may the effects start and the outbox be sent.
 pub struct Step<E> {
     pub record: Option<Vec<u8>>,

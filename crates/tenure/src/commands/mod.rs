@@ -1,5 +1,6 @@
 //! Carries out a command.
 
+mod backup;
 mod chat;
 mod control;
 pub mod doctor;
@@ -44,6 +45,12 @@ pub async fn run(Args { command, common }: Args) -> Result<Exit> {
     let config = Arc::new(config);
     match command {
         Command::Serve(options) => serve::serve(&common, config, options).await?,
+        Command::Backup { file } => {
+            print(&common, &backup::backup(&common, &config, file).await?, backup::tell_backup)
+        }
+        Command::Restore { file } => {
+            print(&common, &backup::restore(&common, config, &file).await?, backup::tell_restore)
+        }
         Command::NatsServer => {
             let path = tenure_bus::embedded::locate().await?;
             print(&common, &serde_json::json!({"path": path}), |_| format!("{}\n", path.display()));
@@ -143,6 +150,8 @@ impl Session {
             | Command::Init { .. }
             | Command::Check { .. }
             | Command::Doctor { .. }
+            | Command::Backup { .. }
+            | Command::Restore { .. }
             | Command::Test(_)
             | Command::NatsServer => {
                 unreachable!("these need no controller")

@@ -61,6 +61,7 @@ pub async fn serve(
         duties: Duties { runs: has(Role::Engine), standing: has(Role::Controller) },
         scope: Scope::All,
         admin_token,
+        finishes_a_restore: false,
     };
 
     let mut signals = Signals::listen();

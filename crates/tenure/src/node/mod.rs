@@ -4,6 +4,7 @@ mod blobs;
 mod collector;
 mod folder;
 mod monitor;
+mod restore;
 mod server;
 mod tls;
 mod vault;
@@ -32,6 +33,7 @@ use self::collector::Collector;
 use self::folder::random_token;
 pub use self::folder::{Contact, DataFolder, StartedWith, Tenancy};
 use self::monitor::Monitor;
+pub use self::restore::{PausedRun, PausedStanding, Restored, restore};
 use self::server::{Doors, Server};
 pub use self::vault::NodeVault;
 pub use self::worker::sandbox_config;
@@ -55,6 +57,7 @@ pub struct Plan {
     pub admin_token: Option<String>,
     /// With one, the engine only rehearses.
     pub understudy: Option<Arc<dyn Understudy>>,
+    pub finishes_a_restore: bool,
 }
 
 /// The kinds of unit that a node holds.
@@ -113,6 +116,9 @@ impl Node {
 
         let (embedded, settings) = find_broker(&tenancy.folder, &config).await?;
         let broker = Arc::new(Nats::connect(&settings).await?);
+        if !plan.finishes_a_restore {
+            broker.check_whole().await?;
+        }
         let mailroom = embedded.is_none().then(|| Mailroom::new(broker.clone()));
         if let Some(mailroom) = mailroom.as_ref().filter(|_| plan.serves_the_api()) {
             open_projects(mailroom, &config).await;
@@ -163,7 +169,9 @@ impl Node {
         if plan.is_here_to_stay() || plan.scope == Scope::All {
             services.push(monitor.serve().await?);
         }
-        if let Some(runs) = config.retention.runs.filter(|_| plan.scope == Scope::All) {
+        if let Some(runs) =
+            config.retention.runs.filter(|_| plan.scope == Scope::All && !plan.finishes_a_restore)
+        {
             let terms = retention::Terms::keeping_runs_for(runs);
             let sweeper =
                 Sweeper::new(bus.clone(), broker.clone(), tenancy.home()?, terms, embedded.is_none());

@@ -50,6 +50,7 @@ impl Theatre {
             scope: Scope::All,
             admin_token: None,
             understudy: Some(stage.clone()),
+            finishes_a_restore: false,
         };
         let client = Client::new(&common, config.clone(), Duties::default())?;
         let node = Node::start(tenancy, config, plan).await?;

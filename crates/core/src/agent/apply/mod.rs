@@ -138,6 +138,11 @@ impl Agent {
             Event::Mission(event) => return self.follow_mission(event, at),
             Event::Heeded(number, heed) => return Some(FromAgent::Heeded(*number, heed.clone())),
             Event::Halted(halt) => self.come_to_a_halt(halt, at),
+            Event::Thawed { frozen_at, .. } => {
+                // Both start again, as after any other event.
+                self.stopwatch.run(false, *frozen_at);
+                self.mission.iter_mut().for_each(|mission| mission.note_silence(false, at));
+            }
             Event::Released(_) => self.lift_halt(at),
             Event::Settled { pending, settlement, .. } => {
                 self.outsider.settle(*pending, settlement);
