@@ -1,9 +1,13 @@
 //! Lets many small requests share one trip to the broker's disk.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::Result;
 use crate::broker::{Fault, Write};
@@ -16,23 +20,61 @@ pub const LARGEST_BATCH_BYTES: usize = 8 << 20;
 /// An atomic batch costs the broker about as much as this many single writes.
 const SMALLEST_BATCH: usize = 16;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Pace {
     /// The next group gathers only under load, and briefly.
     Urgent,
-    /// Nobody is waiting.
+    /// Others are at work meanwhile.
     Unhurried,
+    /// Nobody is waiting, except during a rush.
+    Idle(Arc<Rushes>),
 }
 
 impl Pace {
     /// The larger the last group, the longer the next one gathers.
-    fn rest_after(self, size: usize) -> Option<Duration> {
-        let millis = match (self, size) {
-            (Self::Urgent, 4..LARGEST_GROUP) => size.min(10),
-            (Self::Unhurried, 2..LARGEST_GROUP) => 2 * size.min(50),
-            _ => return None,
-        };
-        Some(Duration::from_millis(millis as u64))
+    async fn rest_after(&self, size: usize) {
+        let millis = |each: usize, most: usize| Duration::from_millis((size * each).min(most) as u64);
+        match (self, size) {
+            (Self::Urgent, 4..LARGEST_GROUP) => sleep(millis(1, 10)).await,
+            (Self::Unhurried, 2..LARGEST_GROUP) => sleep(millis(2, 100)).await,
+            (Self::Idle(rushes), ..LARGEST_GROUP) => {
+                let least = Instant::now() + millis(1, 10) * u32::from(size >= 4);
+                let _ = timeout(millis(25, 250), rushes.begun()).await;
+                sleep_until(least).await;
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Counts those who wait for what is otherwise written at leisure.
+#[derive(Default)]
+pub struct Rushes {
+    under_way: AtomicUsize,
+    changed: Notify,
+}
+
+/// It lasts until it is dropped.
+pub struct Rush(Arc<Rushes>);
+
+impl Rushes {
+    pub fn begin(self: &Arc<Self>) -> Rush {
+        self.under_way.fetch_add(1, SeqCst);
+        self.changed.notify_waiters();
+        Rush(self.clone())
+    }
+
+    async fn begun(&self) {
+        let changed = self.changed.notified();
+        if self.under_way.load(SeqCst) == 0 {
+            changed.await;
+        }
+    }
+}
+
+impl Drop for Rush {
+    fn drop(&mut self) {
+        self.0.under_way.fetch_sub(1, SeqCst);
     }
 }
 
@@ -60,9 +102,7 @@ impl<Q: Send + 'static, A: Send + 'static> Gatherer<Q, A> {
                 for (asker, answer) in askers.into_iter().zip(serve(requests).await) {
                     let _ = asker.send(answer);
                 }
-                if let Some(rest) = pace.rest_after(size) {
-                    tokio::time::sleep(rest).await;
-                }
+                pace.rest_after(size).await;
             }
         });
         Self(sender)

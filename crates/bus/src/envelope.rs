@@ -1,12 +1,14 @@
 //! Lets a message be any size: it goes as it is, compressed, or as the digest of a blob.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tenure_core::codec::{self, DecodeError};
 use tenure_core::digest::Digest;
+use zstd::zstd_safe::{self, CCtx, DCtx};
 
 use crate::retry::Link;
 use crate::{Bus, Result};
@@ -14,20 +16,35 @@ use crate::{Bus, Result};
 /// Half of a broker's default `max_payload`. Whoever packs a message stops at this size.
 pub const FULL_MESSAGE: usize = 512 << 10;
 const LARGEST_MESSAGE: usize = 700 << 10;
-const WORTH_COMPRESSING: usize = 256;
+/// A damaged message could claim any size.
+const LARGEST_CONTENT: u64 = 1 << 30;
 
 const PLAIN: u8 = b'p';
 const COMPRESSED: u8 = b'z';
 const BLOB: u8 = b'b';
 
+/// From which size a message is compressed, and at which level.
+struct Effort(usize, i32);
+
+thread_local! {
+    // Making one costs more than using it.
+    static COMPRESSOR: RefCell<CCtx<'static>> = RefCell::default();
+    static DECOMPRESSOR: RefCell<DCtx<'static>> = RefCell::default();
+}
+
 impl Link {
     pub async fn wrap(&self, value: &impl Serialize) -> Result<Bytes> {
-        let plain = codec::encode(value);
-        let message = if plain.len() < WORTH_COMPRESSING {
-            [&[PLAIN], &plain[..]].concat()
-        } else {
-            [&[COMPRESSED], &lz4_flex::block::compress_prepend_size(&plain)[..]].concat()
-        };
+        self.wrap_bytes(codec::encode(value), Effort(256, 1)).await
+    }
+
+    /// For a message that many wait for, and that is soon deleted.
+    pub async fn wrap_in_haste(&self, value: &impl Serialize) -> Result<Bytes> {
+        self.wrap_bytes(codec::encode(value), Effort(4 << 10, -3)).await
+    }
+
+    async fn wrap_bytes(&self, plain: Vec<u8>, Effort(smallest, level): Effort) -> Result<Bytes> {
+        let message =
+            if plain.len() < smallest { [&[PLAIN], &plain[..]].concat() } else { compress(&plain, level) };
         if message.len() <= LARGEST_MESSAGE {
             return Ok(message.into());
         }
@@ -41,14 +58,14 @@ impl Link {
 
     /// The stored form of the value inside.
     pub async fn open<'a>(&self, message: &'a [u8]) -> Result<Cow<'a, [u8]>> {
-        let damaged = |why: &dyn ToString| DecodeError::Damaged(why.to_string());
+        let damaged = |why: &str| DecodeError::Damaged(why.into());
         Ok(match message {
             [PLAIN, plain @ ..] => plain.into(),
             [COMPRESSED, rest @ ..] => {
-                lz4_flex::block::decompress_size_prepended(rest).map_err(|error| damaged(&error))?.into()
+                decompress(rest).ok_or_else(|| damaged("it cannot be unpacked"))?.into()
             }
             [BLOB, digest @ ..] => Vec::from(self.get_blob(codec::decode(digest)?).await?).into(),
-            _ => return Err(damaged(&"Tenure did not write it").into()),
+            _ => return Err(damaged("Tenure did not write it").into()),
         })
     }
 }
@@ -56,6 +73,20 @@ impl Link {
 /// The blob that a message stands for, if it was too large to go as it is.
 pub fn blob_behind(message: &[u8]) -> Option<Digest> {
     codec::decode(message.strip_prefix(&[BLOB])?).ok()
+}
+
+fn compress(plain: &[u8], level: i32) -> Vec<u8> {
+    let mut packed = Vec::with_capacity(zstd_safe::compress_bound(plain.len()));
+    COMPRESSOR
+        .with_borrow_mut(|zstd| zstd.compress(&mut packed, plain, level))
+        .expect("there is room for it");
+    [&[COMPRESSED], &packed[..]].concat()
+}
+
+fn decompress(packed: &[u8]) -> Option<Vec<u8>> {
+    let size = zstd_safe::get_frame_content_size(packed).ok()?.filter(|size| *size <= LARGEST_CONTENT)?;
+    let mut plain = Vec::with_capacity(size as usize);
+    DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(&mut plain, packed)).ok().map(|_| plain)
 }
 
 impl Bus {

@@ -16,10 +16,11 @@ use tokio::time::{Instant, timeout_at};
 use crate::broker::{Fault, Store, Write};
 use crate::{Bus, ReportBatch, Result, subjects};
 
-/// A round gathers for a millisecond for each event of the last, within these bounds. So a lone event is
-/// prompt, and a flood costs the broker few trips to its disk.
-const SHORTEST_ROUND_MILLIS: u64 = 10;
-const LONGEST_ROUND_MILLIS: u64 = 250;
+/// A round ends this long after the last for each event of that one, within the bounds below. So a lone event is
+/// prompt, and a steady flow costs the broker few trips to its disk.
+const ROUND_FOR_AN_EVENT: Duration = Duration::from_millis(10);
+const SHORTEST_ROUND: Duration = Duration::from_millis(10);
+const LONGEST_ROUND: Duration = Duration::from_millis(250);
 const FULL_ROUND: usize = 900;
 
 /// The purpose of the readers that post events for integrations. Retention keeps what they have not read.
@@ -39,7 +40,7 @@ pub struct EventReader {
     revision: u64,
     batches: BoxStream<'static, Result<ReportBatch>>,
     round: Vec<Reported>,
-    last_round: usize,
+    next_end: Instant,
 }
 
 impl Bus {
@@ -48,7 +49,14 @@ impl Bus {
         let cursor = subjects::event_cursor(purpose);
         let (passed, revision) = self.read_cursor(&cursor).await?;
         let batches = self.reports_after(passed).await?;
-        Ok(EventReader { bus: self.clone(), cursor, revision, batches, round: Vec::new(), last_round: 0 })
+        Ok(EventReader {
+            bus: self.clone(),
+            cursor,
+            revision,
+            batches,
+            round: Vec::new(),
+            next_end: Instant::now(),
+        })
     }
 
     pub(crate) async fn read_cursor(&self, cursor: &str) -> Result<(u64, u64)> {
@@ -88,14 +96,13 @@ impl EventReader {
         while self.round.is_empty() {
             self.read().await?;
         }
-        let millis = (self.last_round as u64).clamp(SHORTEST_ROUND_MILLIS, LONGEST_ROUND_MILLIS);
-        let end = Instant::now() + Duration::from_millis(millis);
+        let end = self.next_end.max(Instant::now() + SHORTEST_ROUND);
         while self.round.len() < FULL_ROUND
             && let Ok(read) = timeout_at(end, self.read()).await
         {
             read?;
         }
-        self.last_round = self.round.len();
+        self.next_end = Instant::now() + (ROUND_FOR_AN_EVENT * self.round.len() as u32).min(LONGEST_ROUND);
         Ok(())
     }
 

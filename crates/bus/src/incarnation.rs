@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, MissedTickBehavior};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::batch::{Batcher, Pace};
+use crate::batch::{Batcher, Pace, Rush, Rushes};
 use crate::broker::Store;
 use crate::journal::Holding;
 use crate::log::{Entry, Lease, Log, Progress};
@@ -69,7 +69,10 @@ pub(crate) struct Holder {
     pub bus: Bus,
     pub log: Arc<Log>,
     pub claims: Batcher,
+    /// Of records, from the log to their subjects.
+    pub moves: Batcher,
     pub releases: Batcher,
+    pub rushes: Arc<Rushes>,
     pub held: Mutex<BTreeMap<UnitId, Arc<Holding>>>,
     /// The units that are being claimed, or have a [`crate::Journal`].
     pub occupied: Mutex<BTreeSet<UnitId>>,
@@ -84,12 +87,15 @@ impl Incarnation {
         for earlier in takeover::incarnations(bus).await?.into_iter().filter(|other| other.home == id.home) {
             takeover::take_over(bus, earlier).await?;
         }
+        let rushes = Arc::<Rushes>::default();
         let holder = Arc::new(Holder {
             id,
             bus: bus.clone(),
             log: Arc::new(Log::new(id)),
             claims: Batcher::new(bus.link.clone(), Pace::Urgent),
-            releases: Batcher::new(bus.link.clone(), Pace::Unhurried),
+            moves: Batcher::new(bus.link.clone(), Pace::Idle(rushes.clone())),
+            releases: Batcher::new(bus.link.clone(), Pace::Idle(rushes.clone())),
+            rushes,
             held: Mutex::default(),
             occupied: Mutex::default(),
             gone: Mutex::default(),
@@ -104,6 +110,11 @@ impl Incarnation {
 
     pub fn id(&self) -> IncarnationId {
         self.holder.id
+    }
+
+    /// Releases gather for up to half a second, unless there is one of these.
+    pub fn rush(&self) -> Rush {
+        self.holder.rushes.begin()
     }
 
     pub fn lease(&self) -> Lease {

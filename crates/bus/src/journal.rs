@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use tenure_core::codec::DecodeError;
 use tenure_core::ids::{AgentPath, UnitId};
 
+use crate::batch::Batcher;
 use crate::broker::{Store, Write};
 use crate::claim::{Fence, Key, Occupancy};
 use crate::envelope::one_message;
@@ -50,12 +51,16 @@ impl Chunk {
 
     /// Gives the sequence of its last message, if it has any records.
     pub async fn store(self, bus: &Bus, unit: &UnitId) -> Result<Option<u64>> {
+        self.store_through(&bus.journals, bus, unit).await
+    }
+
+    async fn store_through(self, batcher: &Batcher, bus: &Bus, unit: &UnitId) -> Result<Option<u64>> {
         let (Self { fence, mut first, mut records }, mut sequence) = (self, None);
         while !records.is_empty() {
             let rest = records.split_off(one_message(&records, Bytes::len));
             let chunk = Self { fence, first, records: std::mem::replace(&mut records, rest) };
             first += chunk.records.len() as u64;
-            sequence = bus.journals.write(chunk.into_write(bus, unit).await?).await?;
+            sequence = batcher.write(chunk.into_write(bus, unit).await?).await?;
         }
         Ok(sequence)
     }
@@ -153,7 +158,7 @@ impl Holding {
         let (chunk, ticket) = self.unmoved.lock().clone();
         let count = chunk.records.len();
         holder.log.stored(ticket).await?;
-        if let Some(sequence) = chunk.store(&holder.bus, &self.unit).await? {
+        if let Some(sequence) = chunk.store_through(&holder.moves, &holder.bus, &self.unit).await? {
             self.moved_until.store(sequence, Ordering::Relaxed);
         }
         // Not before now: if this failed or were dropped, the next trim would delete the only copy.

@@ -20,6 +20,7 @@ mod incarnation;
 mod journal;
 mod live;
 mod log;
+mod log_reader;
 pub mod nats;
 mod questions;
 mod reader;
@@ -37,6 +38,7 @@ use std::time::Duration;
 
 use tenure_core::codec::DecodeError;
 
+pub use self::batch::Rush;
 use self::batch::{Batcher, Gatherer, Pace};
 use self::broker::{Broker, Fault};
 pub use self::carried::Carried;

@@ -55,6 +55,9 @@ pub struct Ticket(u64);
 #[derive(Clone)]
 pub struct Progress {
     stored: Ticket,
+    /// The last entry that is on its way, and how often the queue has been taken.
+    taken: Ticket,
+    round: usize,
     /// Where the last message was stored, and when it was first sent.
     pub sequence: u64,
     pub sent_at: Instant,
@@ -71,12 +74,16 @@ pub struct Log {
     // Not a `watch` channel, which wakes its waiters in random order: a simulation must repeat exactly.
     progress: Mutex<Progress>,
     progressed: Notify,
+    /// The ends of the even rounds and of the odd ones, so that none wakes those who wait for the next.
+    rounds: [Notify; 2],
 }
 
 impl Log {
     pub fn new(id: IncarnationId) -> Self {
         let progress = Progress {
             stored: Ticket(0),
+            taken: Ticket(0),
+            round: 0,
             sequence: 0,
             sent_at: Instant::now(),
             volume: 0,
@@ -89,6 +96,7 @@ impl Log {
             queued: Notify::new(),
             progress: Mutex::new(progress),
             progressed: Notify::new(),
+            rounds: Default::default(),
         }
     }
 
@@ -119,7 +127,18 @@ impl Log {
 
     pub fn stored(self: &Arc<Self>, ticket: Ticket) -> impl Future<Output = Result<()>> + Send + use<> {
         let log = self.clone();
-        async move { log.until(|progress| progress.stored >= ticket).await }
+        async move {
+            loop {
+                let round_ended = match &*log.progress.lock() {
+                    Progress { lost: Some(error), .. } => return Err(error.clone()),
+                    Progress { stored, .. } if *stored >= ticket => return Ok(()),
+                    Progress { taken, round, .. } => {
+                        log.rounds[(round + usize::from(ticket > *taken)) % 2].notified()
+                    }
+                };
+                round_ended.await;
+            }
+        }
     }
 
     /// Succeeds only if the log was still unsealed when this was called.
@@ -134,7 +153,7 @@ impl Log {
     /// Nothing more will be stored, and all who wait are told why.
     pub fn give_up(&self, error: Error) {
         self.progress.lock().lost.get_or_insert(error);
-        self.progressed.notify_waiters();
+        self.rounds.iter().chain([&self.progressed]).for_each(Notify::notify_waiters);
     }
 
     /// Stores entries as they are queued, until that fails.
@@ -144,18 +163,25 @@ impl Log {
             // Whoever else is ready to run gets to add its entries to this message.
             tokio::task::yield_now().await;
             let entries = std::mem::take(&mut self.queue.lock().0);
+            let round = {
+                let progress = &mut *self.progress.lock();
+                progress.taken.0 += entries.len() as u64;
+                progress.round += 1;
+                progress.round
+            };
             let mut rest = &entries[..];
             while !rest.is_empty() {
                 let message;
                 (message, rest) = rest.split_at(one_message(rest, Entry::size));
                 self.write_message(link, message).await?;
             }
+            self.rounds[round % 2].notify_waiters();
         }
     }
 
     async fn write_message(&self, link: &Link, entries: &[Entry]) -> Result<()> {
         let (last, sent_at) = (self.progress.lock().sequence, Instant::now());
-        let write = Write::new(self.subject.clone(), link.wrap(&entries).await?).expecting(last);
+        let write = Write::new(self.subject.clone(), link.wrap_in_haste(&entries).await?).expecting(last);
         let attempt = || async {
             if let Some(sequence) = link.write(&write).await? {
                 return Ok(Some(sequence));
@@ -181,26 +207,6 @@ impl Log {
         self.progressed.notify_waiters();
         Ok(())
     }
-}
-
-/// Reads another's log from `sequence` to where it ends now, and moves `sequence` along.
-pub async fn read_on(
-    link: &Link,
-    writer: IncarnationId,
-    sequence: &mut u64,
-    mut found: impl FnMut(Entry),
-) -> Result<()> {
-    let log = Store::Logs.subject(writer);
-    // A busy log grows faster than it can be read, so the end is fixed first.
-    let end = link.last(Store::Logs, &log).await?.map_or(0, |last| last.sequence);
-    while *sequence < end
-        && let Some(stored) = link.next(Store::Logs, &log, *sequence).await?
-        && stored.payload != SEAL
-    {
-        link.unwrap::<Vec<Entry>>(&stored.payload).await?.into_iter().for_each(&mut found);
-        *sequence = stored.sequence;
-    }
-    Ok(())
 }
 
 /// Whether a takeover has deleted a log that once existed. None if it has to be asked again.

@@ -7,7 +7,8 @@ use tenure_core::ids::UnitId;
 
 use crate::claim::{Fence, Key};
 use crate::journal::ChunkCursor;
-use crate::log::{self, Entry};
+use crate::log::Entry;
+use crate::log_reader::read_on;
 use crate::{Bus, Result};
 
 pub struct JournalReader {
@@ -72,7 +73,7 @@ impl JournalReader {
         if self.log.0 != claim {
             self.log = (claim, start);
         }
-        log::read_on(link, holder, &mut self.log.1, |entry| match entry {
+        read_on(link, holder, &mut self.log.1, |entry| match entry {
             Entry::Record { fence, number, record } if fence == claim => self.found.insert(number, record),
             _ => {}
         })

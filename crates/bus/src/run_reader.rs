@@ -12,7 +12,8 @@ use tenure_core::ids::{AgentPath, UnitId};
 use crate::broker::Store;
 use crate::claim::{Fence, Key};
 use crate::journal::Piece;
-use crate::log::{self, Entry};
+use crate::log::Entry;
+use crate::log_reader::read_on;
 use crate::reader::InOrder;
 use crate::{Bus, IncarnationId, Result};
 
@@ -92,7 +93,7 @@ impl RunReader {
                     && unit.path.as_ref().is_some_and(is_below))
         };
         for (holder, LogCursor { sequence, held }) in logs {
-            log::read_on(&bus.link, *holder, sequence, |entry| match entry {
+            read_on(&bus.link, *holder, sequence, |entry| match entry {
                 Entry::Held(fence, unit) if is_wanted(&unit) => _ = held.insert(fence, unit),
                 Entry::Released(fence) => _ = held.remove(&fence),
                 Entry::Record { fence, number, record } => {

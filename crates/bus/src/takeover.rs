@@ -13,6 +13,7 @@ use crate::broker::{Fault, Store, Write};
 use crate::claim::{self, Fence};
 use crate::journal::Chunk;
 use crate::log::{Entry, SEAL};
+use crate::log_reader::{self, Stretch};
 use crate::{Bus, Error, IncarnationId, Result};
 
 /// Those that have a log.
@@ -123,18 +124,16 @@ impl Remains {
 
 /// None if the seal was not reached.
 async fn read_until_seal(bus: &Bus, log: &str, seal: u64) -> Result<Option<Remains>> {
-    let (mut remains, mut sequence) = (Remains::default(), 0);
-    while sequence < seal {
-        let Some(stored) = bus.link.next(Store::Logs, log, sequence).await? else { return Ok(None) };
-        sequence = stored.sequence;
-        if stored.payload == SEAL {
-            continue;
-        }
+    let Stretch { messages, is_whole: true } = log_reader::read(&bus.link, log, 0, seal).await? else {
+        return Ok(None);
+    };
+    let mut remains = Remains::default();
+    for stored in messages.into_iter().filter(|stored| stored.payload != SEAL) {
         match bus.link.unwrap::<Vec<Entry>>(&stored.payload).await {
             Ok(entries) => entries.into_iter().for_each(|entry| remains.add(entry)),
             Err(why @ (Error::Unreadable(DecodeError::Damaged(_)) | Error::Broker(Fault::NoBlob(_)))) => {
                 let blob = bus.put_blob(stored.payload).await?;
-                tracing::error!(log, sequence, %why, %blob, "set aside a log message");
+                tracing::error!(log, stored.sequence, %why, %blob, "set aside a log message");
                 remains.since_damage = Some(BTreeSet::new());
             }
             // A newer format is among these: a newer engine can finish the takeover.

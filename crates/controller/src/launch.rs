@@ -22,6 +22,8 @@ use crate::api::{ForkRequest, LaunchRequest, RerunRequest};
 use crate::{Caller, Controller, Error, Result, address, now};
 
 const LONGEST_MODEL_NAME: usize = 200;
+/// For this long, a run whose launcher is waiting may be missing from lists.
+const UNANNOUNCED: Duration = Duration::from_secs(1);
 const LONGEST_KEY: usize = 1024;
 
 /// An idempotency key, from a header of HTTP or NATS.
@@ -265,9 +267,18 @@ impl Controller {
             };
         };
         self.host.follow(&unit);
-        let waited = async { Ok(self.history.wait(&unit.project, unit.run, Until::AtRest, wait).await?) };
-        let (queued, row) = tokio::try_join!(self.announce(&unit, &launch), waited)?;
-        Ok(row.filter(|row| row.created_at().is_some()).unwrap_or(queued).view(unit.run))
+        // An engine that takes it at once spares the announcement.
+        let (waited, first) = (
+            |patience| self.history.wait(&unit.project, unit.run, Until::AtRest, patience),
+            wait.min(UNANNOUNCED),
+        );
+        let is_listed = |row: &Arc<RunRow>| row.created_at().is_some();
+        let so_far = match waited(first).await?.filter(is_listed) {
+            Some(row) if row.is_at_rest() => return Ok(row.view(unit.run)),
+            Some(row) => row,
+            None => self.announce(&unit, &launch).await?,
+        };
+        Ok(waited(wait - first).await?.filter(is_listed).unwrap_or(so_far).view(unit.run))
     }
 
     /// Lets history list the run before any engine has taken it, and gives the run as it then stands.

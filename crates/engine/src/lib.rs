@@ -35,9 +35,7 @@ pub use self::lookout::Lookout;
 use self::shift::Shift;
 use self::slots::Slots;
 pub use self::tally::Tally;
-pub use self::workshop::{
-    Backend, Cue, Equipment, ModelEntry, SetUpError, Understudy, Workshop, try_model, write_out,
-};
+pub use self::workshop::{Backend, Cue, Equipment, ModelEntry, Understudy, Workshop, try_model, write_out};
 
 /// How long a stopping engine tries to hand its units over. After that they wait for its lease to lapse.
 const HAND_OVER_PATIENCE: Duration = Duration::from_secs(10);

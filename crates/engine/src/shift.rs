@@ -38,7 +38,32 @@ pub enum Mode {
     Lost,
 }
 
-pub type Mailbox = mpsc::UnboundedReceiver<Mail>;
+pub struct Mailbox {
+    first: Option<Mail>,
+    rest: mpsc::UnboundedReceiver<Mail>,
+}
+
+impl Mailbox {
+    pub fn is_empty(&self) -> bool {
+        self.first.is_none() && self.rest.is_empty()
+    }
+
+    /// Returns once it is not empty.
+    pub async fn rung(&mut self) {
+        if self.first.is_none() {
+            self.first = self.rest.recv().await;
+        }
+    }
+
+    pub async fn recv(&mut self) -> Option<Mail> {
+        self.rung().await;
+        self.first.take()
+    }
+
+    fn try_recv(&mut self) -> Option<Mail> {
+        self.first.take().or_else(|| self.rest.try_recv().ok())
+    }
+}
 
 pub enum Mail {
     Visit(Box<Visit>),
@@ -82,6 +107,7 @@ impl Shift {
         let ending = EndOnDrop(&shift);
         let drained = async {
             shift.site.drain.run_until_cancelled(intake::take_wakes(&shift)).await.transpose()?;
+            let _rush = shift.incarnation.rush();
             shift.change_mode(Mode::Draining);
             shift.stays.wait().await;
             Ok(())
@@ -112,8 +138,8 @@ impl Shift {
         if let Some(mailbox) = residents.mailboxes.get(&unit) {
             let _ = mailbox.send(Mail::Visit(Box::new(visit)));
         } else if residents.mode == Mode::Working {
-            let (sender, mailbox) = mpsc::unbounded_channel();
-            let _ = sender.send(Mail::Visit(Box::new(visit)));
+            let (sender, rest) = mpsc::unbounded_channel();
+            let mailbox = Mailbox { first: Some(Mail::Visit(Box::new(visit))), rest };
             residents.mailboxes.insert(unit.clone(), sender);
             self.stays.spawn(self.clone().house(unit, mailbox));
         } else {
@@ -153,7 +179,7 @@ impl Shift {
 
     fn next_visit(&self, unit: &UnitId, mailbox: &mut Mailbox) -> Option<(Visit, Mode)> {
         let mut residents = self.residents.lock();
-        while let Ok(mail) = mailbox.try_recv() {
+        while let Some(mail) = mailbox.try_recv() {
             if let Mail::Visit(visit) = mail {
                 return Some((*visit, residents.mode));
             }

@@ -148,6 +148,7 @@ pub async fn stay(shift: &Arc<Shift>, unit: &UnitId, visit: Visit, mailbox: &mut
     }
     // Engines that passed offers on could keep a unit going round without a pause.
     let offer = parting.offer(unit).filter(|_| from != Source::Offer);
+    let is_parked = matches!(parting, Parting::Parked(_));
     parting.arrange(shift, unit, stay.version, stay.position).await?;
     if let Some((from, receipt)) = stay.unanswered {
         let is_served = match from {
@@ -159,7 +160,18 @@ pub async fn stay(shift: &Arc<Shift>, unit: &UnitId, visit: Visit, mailbox: &mut
         };
         receipt.respond(is_served).await;
     }
-    stay.journal.release().await?;
+    let rush_once_wanted = async {
+        if is_parked {
+            mailbox.rung().await;
+        }
+        let _rush = shift.incarnation.rush();
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        never = rush_once_wanted => never,
+        released = stay.journal.release() => released?,
+    }
     if let Some(offer) = offer {
         let bus = shift.site.bus.clone();
         tokio::spawn(async move { bus.offer(&offer).await });

@@ -8,11 +8,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
-use reqwest::Response;
 use sse_stream::{Sse, SseByteStream};
 use tenure_core::conversation::ModelFailure;
+use tenure_http::{Error, Response};
 
-use crate::failure::{broken, causes};
+use crate::failure::broken;
 
 /// For a reply, and for any one event. Several times what the longest output limit allows.
 pub const MAX_REPLY_BYTES: usize = 8 << 20;
@@ -63,7 +63,7 @@ fn events(first: Bytes, rest: Response) -> BoxStream<'static, Result<Sse, ModelF
         move |chunk: Bytes| check_size(counter.fetch_add(chunk.len(), Relaxed) + chunk.len()).map(|()| chunk);
     // Some servers leave out the blank line that ends their last event.
     let last = Bytes::from_static(b"\n\n");
-    let chunks = stream::iter([Ok(first)]).chain(rest.bytes_stream()).chain(stream::iter([Ok(last)]));
+    let chunks = stream::iter([Ok(first)]).chain(rest.chunks()).chain(stream::iter([Ok(last)]));
     let chunks = chunks.map(move |chunk| {
         chunk.map_err(cut_off).and_then(&count).map_err(|failure| io::Error::other(failure.detail))
     });
@@ -76,9 +76,9 @@ fn events(first: Bytes, rest: Response) -> BoxStream<'static, Result<Sse, ModelF
         .boxed()
 }
 
-fn cut_off(error: reqwest::Error) -> ModelFailure {
-    if error.is_timeout() {
-        return broken("the call timed out in the middle of the reply");
+fn cut_off(error: Error) -> ModelFailure {
+    match error {
+        Error::TimedOut => broken("the call timed out in the middle of the reply"),
+        error => broken(format!("the reply was cut off: {error}")),
     }
-    broken(format!("the reply was cut off: {}", causes(&error.without_url())))
 }

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::num::NonZeroUsize;
 
-use reqwest::header::{HeaderName, HeaderValue};
 use serde::Deserialize;
 use tenure_core::conversation::Provider;
 use tenure_core::time::Span;
+use tenure_http::header::{HeaderName, HeaderValue};
 use url::Url;
 
 use crate::json::Fields;

@@ -1,14 +1,11 @@
 //! Sorts what went wrong into the kinds that an agent acts on.
 
-use std::error::Error;
-use std::iter;
 use std::time::{Duration, SystemTime};
 
-use reqwest::header::HeaderMap;
-use reqwest::{Response, StatusCode};
 use serde_json::Value;
 use tenure_core::conversation::{Extra, FailureKind, ModelFailure, Tokens};
 use tenure_core::time::Span;
+use tenure_http::{Error, HeaderMap, Response, StatusCode};
 use url::Url;
 
 use crate::body;
@@ -101,31 +98,19 @@ pub fn blame(failure: ModelFailure, extras: &[Extra]) -> ModelFailure {
 }
 
 /// A request that got no response.
-pub fn unanswered(error: reqwest::Error, url: &Url) -> ModelFailure {
+pub fn unanswered(error: Error, url: &Url) -> ModelFailure {
     let server = url.origin().ascii_serialization();
-    let error = error.without_url();
-    if error.is_builder() {
-        rejected(Tokens::default(), format!("cannot use the model's base URL: {}", causes(&error)))
-    } else if error.is_connect() {
-        let detail = format!("cannot connect to {server}: {}", root_cause(&error));
-        ModelFailure { kind: FailureKind::Unavailable { retry_after: None }, detail }
-    } else if error.is_timeout() {
-        broken(format!("the call to {server} timed out"))
-    } else {
-        broken(format!("{server} did not answer: {}", root_cause(&error)))
+    match error {
+        Error::Unsendable(cause) => {
+            rejected(Tokens::default(), format!("cannot use the model's base URL: {cause}"))
+        }
+        Error::Unconnected(cause) => {
+            let detail = format!("cannot connect to {server}: {cause}");
+            ModelFailure { kind: FailureKind::Unavailable { retry_after: None }, detail }
+        }
+        Error::TimedOut => broken(format!("the call to {server} timed out")),
+        Error::Broken(cause) => broken(format!("{server} did not answer: {cause}")),
     }
-}
-
-pub fn causes(error: &(dyn Error + 'static)) -> String {
-    chain(error).collect::<Vec<_>>().join(": ")
-}
-
-fn root_cause(error: &reqwest::Error) -> String {
-    chain(error).last().unwrap_or_default()
-}
-
-fn chain(error: &(dyn Error + 'static)) -> impl Iterator<Item = String> {
-    iter::successors(Some(error), |&error| error.source()).map(ToString::to_string)
 }
 
 /// An error that a server reported, in any of the shapes that servers give one.
@@ -140,7 +125,7 @@ pub struct Complaint {
 impl Complaint {
     /// From a response that is not a success. Its status still counts if its body cannot be read.
     pub async fn from_response(mut response: Response) -> Self {
-        let (status, headers) = (Some(response.status()), std::mem::take(response.headers_mut()));
+        let (status, headers) = (Some(response.status), std::mem::take(&mut response.headers));
         let body = body::document(Vec::new(), response).await.unwrap_or_default();
         Self { status, headers, ..Self::from_body(&body) }
     }

@@ -1,5 +1,6 @@
 //! JSON that is written piece by piece, and JSON that is read without being rewritten.
 
+use std::borrow::{Borrow, Cow};
 use std::collections::BTreeMap;
 
 use serde::de::IgnoredAny;
@@ -65,8 +66,19 @@ pub fn is_object(json: &str) -> bool {
 /// A JSON object whose values stay as the text that they came in. One that is not mended is kept byte for byte.
 pub struct Object<'a> {
     received: &'a str,
-    fields: BTreeMap<String, Field<'a>>,
+    fields: BTreeMap<Key<'a>, Field<'a>>,
     is_mended: bool,
+}
+
+/// Borrowed, unless it has escapes.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl Borrow<str> for Key<'_> {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
 }
 
 #[derive(Serialize)]
@@ -134,7 +146,7 @@ impl<'a> Object<'a> {
     }
 
     fn set(&mut self, key: &str, value: Box<RawValue>) {
-        self.fields.insert(key.to_owned(), Field::Mended(value));
+        self.fields.insert(Key(key.to_owned().into()), Field::Mended(value));
         self.is_mended = true;
     }
 }

@@ -9,7 +9,6 @@
 pub mod acp;
 mod anthropic;
 mod body;
-mod client;
 mod endpoint;
 mod failure;
 mod json;
@@ -25,7 +24,6 @@ mod script;
 mod transport;
 mod wire;
 
-pub use client::ClientError;
 pub use endpoint::{Api, Credentials, Endpoint, ExtraFields, Header};
 pub use model::{Listener, Model, Models, Session};
 pub use queue::Admission;

@@ -2,18 +2,24 @@
 
 use std::future;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tenure_core::conversation::{Briefing, Item, ModelFailure, Reply, Script};
 use tenure_core::ids::{RunId, SessionId};
+use tenure_http::Client;
 
 use crate::acp::Program;
-use crate::client::{ClientError, Clients};
 use crate::endpoint::{Credentials, Endpoint};
 use crate::queue::{Admission, Queue};
 use crate::request::ImageSlot;
 use crate::{provider, script};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Local servers commonly close an idle connection after five seconds. A call that raced with that
+/// would look broken, and be counted as billed.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// Hears the text of a streamed reply piece by piece, before anyone knows whether the reply will be whole.
 pub type Listener = Box<dyn FnMut(&str) + Send>;
@@ -21,19 +27,19 @@ pub type Listener = Box<dyn FnMut(&str) + Send>;
 /// The connections that all of a node's models share.
 #[derive(Clone)]
 pub struct Models {
-    clients: Arc<Clients>,
+    client: Arc<Client>,
+}
+
+impl Default for Models {
+    fn default() -> Self {
+        Self { client: Client::new(CONNECT_TIMEOUT, IDLE_TIMEOUT).into() }
+    }
 }
 
 impl Models {
-    pub fn new() -> Result<Self, ClientError> {
-        Ok(Self { clients: Arc::new(Clients::new()?) })
-    }
-
-    /// Call this once for each endpoint and clone the result. Only clones share the queue of
-    /// calls, and what has been learned of the server's habits.
     pub fn provider(&self, endpoint: Endpoint) -> Model {
-        let (clients, queue) = (self.clients.clone(), Queue::new(endpoint.max_concurrent));
-        Model { backend: Backend::Provider(Arc::new(provider::Provider::new(clients, endpoint))), queue }
+        let (client, queue) = (self.client.clone(), Queue::new(endpoint.max_concurrent));
+        Model { backend: Backend::Provider(Arc::new(provider::Provider::new(client, endpoint))), queue }
     }
 }
 

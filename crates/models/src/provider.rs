@@ -8,9 +8,9 @@ use sse_stream::Sse;
 use tenure_core::conversation::{Briefing, FailureKind, Item, ModelFailure, Reply};
 use tenure_core::digest::Digest;
 use tenure_core::time::Span;
+use tenure_http::Client;
 
 use crate::body::Body;
-use crate::client::Clients;
 use crate::endpoint::{Credentials, Endpoint};
 use crate::failure::{self, Complaint, broken};
 use crate::json::Fields;
@@ -32,9 +32,9 @@ pub struct Provider {
 }
 
 impl Provider {
-    pub fn new(clients: Arc<Clients>, endpoint: Endpoint) -> Self {
+    pub fn new(client: Arc<Client>, endpoint: Endpoint) -> Self {
         let wire = wire::of(endpoint.api);
-        let transport = Transport::new(clients, &endpoint, wire);
+        let transport = Transport::new(client, &endpoint, wire);
         Self { endpoint, wire, transport, learned: Mutex::default() }
     }
 
@@ -63,7 +63,7 @@ impl Provider {
         drop(prefix);
 
         let response = self.transport.post(request, credentials).await?;
-        if !response.status().is_success() {
+        if !response.status.is_success() {
             let complaint = Complaint::from_response(response).await;
             let mut failure = complaint.failure();
             if self.wire.negotiable().iter().any(|field| complaint.refuses_field(field)) {

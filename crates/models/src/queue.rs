@@ -46,9 +46,8 @@ struct Recovery {
 pub struct Admission {
     queue: Arc<Queue>,
     run: RunId,
-    ticket: u64,
-    /// Gives the number of the recovery that let it go, if there was one.
-    summons: oneshot::Receiver<Option<u64>>,
+    /// Its ticket and its summons, while it waits in the line.
+    place: Option<(u64, oneshot::Receiver<Option<u64>>)>,
     /// That number, until the provider has accepted or refused the call.
     on_trial_in: Option<u64>,
 }
@@ -65,10 +64,18 @@ impl Queue {
     }
 
     pub async fn admit(self: Arc<Self>, run: RunId) -> Admission {
-        let (summoner, summons) = oneshot::channel();
-        let ticket = self.change(|state| state.line.join(run, summoner));
-        let mut admission = Admission { queue: self, run, ticket, summons, on_trial_in: None };
-        admission.on_trial_in = (&mut admission.summons).await.expect("the line outlives those in it");
+        let mut admission = Admission { queue: self.clone(), run, place: None, on_trial_in: None };
+        self.change(|state| match state.has_room() && state.line.rotation.is_empty() {
+            true => admission.on_trial_in = state.let_in(),
+            false => {
+                let (summoner, summons) = oneshot::channel();
+                admission.place = Some((state.line.join(run, summoner), summons));
+            }
+        });
+        if let Some((_, summons)) = &mut admission.place {
+            admission.on_trial_in = summons.await.expect("the line outlives those in it");
+            admission.place = None;
+        }
         admission
     }
 
@@ -79,15 +86,21 @@ impl Queue {
         while state.has_room()
             && let Some(summoner) = state.line.next()
         {
-            state.under_way += 1;
-            state.recovery.iter_mut().for_each(|recovery| recovery.undecided += 1);
-            let _ = summoner.send(state.recovery.as_ref().map(|recovery| recovery.number));
+            let _ = summoner.send(state.let_in());
         }
         result
     }
 }
 
 impl State {
+    /// Gives the recovery that the call is on trial in.
+    fn let_in(&mut self) -> Option<u64> {
+        self.under_way += 1;
+        let recovery = self.recovery.as_mut()?;
+        recovery.undecided += 1;
+        Some(recovery.number)
+    }
+
     fn has_room(&self) -> bool {
         self.under_way < self.most_at_once
             && self.recovery.as_ref().is_none_or(|recovery| {
@@ -161,10 +174,11 @@ impl Admission {
 impl Drop for Admission {
     fn drop(&mut self) {
         self.queue.change(|state| {
-            if !state.line.leave(self.run, self.ticket) {
+            if self.place.as_ref().is_none_or(|(ticket, _)| !state.line.leave(self.run, *ticket)) {
+                let summoned = self.place.as_mut().and_then(|(_, summons)| summons.try_recv().ok());
                 state.under_way -= 1;
                 // It may have been let go without having heard so yet.
-                state.end_trial(self.summons.try_recv().unwrap_or(self.on_trial_in), false);
+                state.end_trial(summoned.unwrap_or(self.on_trial_in), false);
             }
         });
     }

@@ -6,16 +6,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
-use reqwest::Response;
-use reqwest::header::{CONNECTION, CONTENT_TYPE, HeaderMap, HeaderValue, SERVER};
-use tenure_core::conversation::{FailureKind, ModelFailure, Tokens};
+use tenure_core::conversation::{FailureKind, ModelFailure};
 use tenure_core::redact::Redactor;
 use tenure_core::text;
+use tenure_http::header::{CONNECTION, CONTENT_TYPE, HeaderMap, HeaderValue, SERVER};
+use tenure_http::{Client, Method, Request, Response};
 use url::Url;
 
-use crate::client::Clients;
 use crate::endpoint::{Credentials, Endpoint, Header};
-use crate::failure::{self, causes, rejected};
+use crate::failure;
 use crate::wire::Wire;
 
 const DETAIL_BYTES: usize = 500;
@@ -23,7 +22,7 @@ const DETAIL_BYTES: usize = 500;
 const SHORTEST_SECRET: usize = 4;
 
 pub struct Transport {
-    clients: Arc<Clients>,
+    client: Arc<Client>,
     url: Url,
     headers: HeaderMap,
     timeout: Duration,
@@ -34,11 +33,11 @@ pub struct Transport {
 }
 
 impl Transport {
-    pub fn new(clients: Arc<Clients>, endpoint: &Endpoint, wire: &dyn Wire) -> Self {
+    pub fn new(client: Arc<Client>, endpoint: &Endpoint, wire: &dyn Wire) -> Self {
         let mut url = endpoint.base_url.clone();
         let base = endpoint.base_url.path().trim_end_matches('/');
         url.set_path(&format!("{base}/{}", wire.path(base)));
-        let mut headers = HeaderMap::new();
+        let mut headers = HeaderMap::with_capacity(8);
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         for &(name, value) in wire.headers() {
             headers.insert(name, HeaderValue::from_static(value));
@@ -47,7 +46,7 @@ impl Transport {
             headers.insert(name, value.clone());
         }
         Self {
-            clients,
+            client,
             url,
             headers,
             timeout: endpoint.timeout.into(),
@@ -58,13 +57,14 @@ impl Transport {
 
     /// Sends `json` once, and gives the response whatever its status. The time-out covers its body too.
     pub async fn post(&self, json: Vec<u8>, credentials: &Credentials) -> Result<Response, ModelFailure> {
-        let client =
-            self.clients.for_url(&self.url).map_err(|error| rejected(Tokens::default(), causes(error)))?;
-        let request = client.post(self.url.clone()).headers(self.headers(credentials)?);
-        let sent = request.timeout(self.timeout).body(json).send().await;
+        let (url, headers, timeout) = (&self.url, self.headers(credentials)?, self.timeout);
+        let sent = self
+            .client
+            .send(Request { method: Method::POST, url, headers, body: json.into(), timeout })
+            .await;
         let response = sent.map_err(|error| failure::unanswered(error, &self.url))?;
-        if self.streams && response.status().is_success() {
-            let is_llama = response.headers().get(SERVER).is_some_and(|server| server == "llama.cpp");
+        if self.streams && response.status.is_success() {
+            let is_llama = response.headers.get(SERVER).is_some_and(|server| server == "llama.cpp");
             self.keeps_alive.store(!is_llama, Relaxed);
         }
         Ok(response)

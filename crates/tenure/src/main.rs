@@ -26,11 +26,7 @@ fn main() -> ExitCode {
     let args = Args::parse();
     logging::start(&args.command);
     let logs_json = logging::is_json(&args.command);
-    #[expect(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but it is the provider that we build"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    tenure_http::install_cryptography();
 
     let runtime =
         tokio::runtime::Builder::new_multi_thread().enable_all().build().expect("the runtime starts");

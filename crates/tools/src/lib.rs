@@ -10,7 +10,7 @@ mod mcp;
 mod sandbox;
 
 pub use files::{FileOutcome, run_file};
-pub use http::{HttpSetupError, HttpTools};
+pub use http::HttpTools;
 pub use mcp::McpClient;
 pub use sandbox::{
     LastWords, Place, Resident, Sandbox, SandboxChoice, SandboxConfig, SandboxError, SandboxKind,

@@ -40,7 +40,7 @@ fn nobody_else_called(listener: TcpListener) -> bool {
 #[tokio::test]
 async fn a_redirect_is_the_reply() {
     let (listener, request) = listen().await;
-    let tools = HttpTools::new().unwrap();
+    let tools = HttpTools::default();
     let reply = "HTTP/1.1 307 Moved\r\nlocation: /elsewhere\r\ncontent-length: 5\r\n\r\nmoved";
     let (end, seen) = tokio::join!(tools.send(request), async {
         answer(&mut listener.accept().await.unwrap().0, reply).await
@@ -66,7 +66,7 @@ fn plain_http_needs_no_ca_certificates() {
 #[tokio::test]
 async fn a_pooled_connection_that_breaks_is_not_tried_again() {
     let (listener, first) = listen().await;
-    let (tools, second) = (HttpTools::new().unwrap(), post("http", listener.local_addr().unwrap()));
+    let (tools, second) = (HttpTools::default(), post("http", listener.local_addr().unwrap()));
     let ((first, second), ()) =
         tokio::join!(async { (tools.send(first).await, tools.send(second).await) }, async {
             let mut stream = listener.accept().await.unwrap().0;
@@ -81,7 +81,7 @@ async fn a_pooled_connection_that_breaks_is_not_tried_again() {
 #[tokio::test]
 async fn the_time_out_covers_the_body() {
     let (listener, request) = listen().await;
-    let tools = HttpTools::new().unwrap();
+    let tools = HttpTools::default();
     let (end, _still_open) =
         tokio::join!(tools.send(HttpRequest { timeout: Span::seconds(1), ..request }), async {
             let mut stream = listener.accept().await.unwrap().0;
@@ -99,7 +99,7 @@ async fn an_endless_body_is_cut() {
         answer(&mut stream, "HTTP/1.1 200 OK\r\n\r\n").await;
         while stream.write_all("words ".repeat(10_000).as_bytes()).await.is_ok() {}
     });
-    let end = HttpTools::new().unwrap().send(request).await;
+    let end = HttpTools::default().send(request).await;
     assert!(
         matches!(end, RequestEnd::Replied { status: 200, body } if body.ends_with(" words \n[cut at 8 MiB]\n"))
     );
@@ -110,13 +110,13 @@ async fn what_never_left_is_not_sent_and_shows_no_secret() {
     let deaf = TcpSocket::new_v4().unwrap();
     deaf.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let to = |scheme| post(scheme, deaf.local_addr().unwrap());
-    let tools = HttpTools::new().unwrap();
+    let tools = HttpTools::default();
     for (request, saying) in [
         (to("http"), "Connection refused"),
         (to("https"), "Connection refused"),
         (to("ftp"), "scheme"),
         (HttpRequest { method: "NO GOOD".into(), ..to("http") }, "not an HTTP method"),
-        (HttpRequest { headers: vec![("key".into(), format!("{SECRET}\n"))], ..to("http") }, "header value"),
+        (HttpRequest { headers: vec![("key".into(), format!("{SECRET}\n"))], ..to("http") }, "the header `key`"),
     ] {
         let end = tools.send(request).await;
         assert!(

@@ -132,7 +132,8 @@ impl Broker for Nats {
 
     fn write_all<'a>(&'a self, writes: &'a [Write]) -> Answer<'a, u64> {
         Box::pin(async move {
-            let batch = uuid::Uuid::new_v4().simple().to_string();
+            // Each message is stored with it, so it is short.
+            let batch = format!("{:x}", uuid::Uuid::new_v4().as_u64_pair().1);
             let in_batch = |write, place: usize| {
                 let mut headers = headers(write);
                 headers.insert("Nats-Batch-Id", batch.as_str());

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use async_nats::header::NATS_MESSAGE_ID;
 use async_nats::jetstream::consumer;
-use async_nats::jetstream::stream::{Config, RawMessageErrorKind};
+use async_nats::jetstream::stream::{Compression, Config, RawMessageErrorKind};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tenure_core::time::{Span, Time};
 
@@ -28,6 +28,7 @@ pub(super) async fn put_up(nats: &Nats) -> Result<(), String> {
     let config = Config {
         allow_atomic_publish: true,
         duplicate_window: DUPLICATE_WINDOW,
+        compression: Some(Compression::S2),
         ..plain_stream(STREAM, "tenure.*.events.>".into(), nats.replicas)
     };
     create_stream(&nats.jetstream, config).await

@@ -124,12 +124,15 @@ impl Attendant {
         }
     }
 
-    fn job<F>(&self, work: impl FnOnce(Arc<Desk>) -> F) -> Job<AgentOutcome>
+    fn job<F>(&self, work: impl FnOnce(Arc<Desk>) -> F + Send + 'static) -> Job<AgentOutcome>
     where
         F: Future<Output = Result<AgentOutcome, Trouble>> + Send + 'static,
     {
-        let (shop, work) = (self.desk.shop.clone(), work(self.desk.clone()));
-        Box::pin(async move { Ok(shop.settle(work.await)?.unwrap_or_else(AgentOutcome::Fatal)) })
+        let desk = self.desk.clone();
+        Box::pin(async move {
+            let outcome = work(desk.clone()).await;
+            Ok(desk.shop.settle(outcome)?.unwrap_or_else(AgentOutcome::Fatal))
+        })
     }
 }
 

@@ -32,7 +32,7 @@ use tenure_core::limits::Limits;
 use tenure_core::pack::Confinement;
 use tenure_core::run::Run;
 use tenure_core::secrets::Vault;
-use tenure_tools::{HttpTools, Sandbox, SandboxConfig};
+use tenure_tools::{HttpTools, Sandbox, SandboxConfig, SandboxError};
 use tenure_workspace::Workspaces;
 
 use self::briefing::AgentsMd;
@@ -64,16 +64,6 @@ pub struct Equipment {
     /// What links to runs start with.
     pub public_url: String,
     pub understudy: Option<Arc<dyn Understudy>>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum SetUpError {
-    #[error(transparent)]
-    Sandbox(#[from] tenure_tools::SandboxError),
-    #[error(transparent)]
-    Tools(#[from] tenure_tools::HttpSetupError),
-    #[error(transparent)]
-    Models(#[from] tenure_models::ClientError),
 }
 
 pub struct Workshop {
@@ -135,7 +125,7 @@ impl From<String> for Trouble {
 }
 
 impl Workshop {
-    pub async fn set_up(bus: Bus, equipment: Equipment) -> Result<Arc<Self>, SetUpError> {
+    pub async fn set_up(bus: Bus, equipment: Equipment) -> Result<Arc<Self>, SandboxError> {
         let Equipment {
             folder,
             models,
@@ -158,7 +148,7 @@ impl Workshop {
         };
         tracing::debug!(sandbox = %sandbox.kind(), "the engine is set up");
         let (models, http, packs) =
-            (ModelBook::new(models, shared_models)?, HttpTools::new()?, Packs::new(folder.join("packs")));
+            (ModelBook::new(models, shared_models), HttpTools::default(), Packs::new(folder.join("packs")));
         Ok(Arc::new(Self {
             listeners: bus.listeners(),
             bus,

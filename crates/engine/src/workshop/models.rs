@@ -9,7 +9,7 @@ use tenure_core::conversation::Provider;
 use tenure_core::ids::Name;
 use tenure_core::secrets::Secrets;
 use tenure_models::acp::Program;
-use tenure_models::{ClientError, Credentials, Endpoint, Model, Models};
+use tenure_models::{Credentials, Endpoint, Model, Models};
 
 /// Launches choose the names under a vendor, so there can be any number of them.
 const VENDOR_MODELS_KEPT: usize = 256;
@@ -75,8 +75,8 @@ pub struct ModelBook {
 }
 
 impl ModelBook {
-    pub fn new(entries: Vec<ModelEntry>, shared: SharedModels) -> Result<Self, ClientError> {
-        Ok(Self { connections: Models::new()?, entries, shared, opened: Mutex::default() })
+    pub fn new(entries: Vec<ModelEntry>, shared: SharedModels) -> Self {
+        Self { connections: Models::default(), entries, shared, opened: Mutex::default() }
     }
 
     /// The entry, and under a vendor's, the model's name at the provider.

@@ -106,9 +106,7 @@ impl Desk {
                 let surroundings = self.surround(&mut command, site).await?;
                 McpClient::start(&self.shop.sandbox, command, surroundings.place()).await
             }
-            Ok(McpAddress::Url { url, headers, timeout }) => {
-                McpClient::connect(&self.shop.http, url, headers, timeout).await
-            }
+            Ok(McpAddress::Url { url, headers, timeout }) => McpClient::connect(url, headers, timeout).await,
             Err(unfit) => Err(unfit.to_string()),
         };
         Ok(match opened {

@@ -20,8 +20,7 @@ pub async fn try_model(entry: ModelEntry, secrets: &Secrets) -> Result<String, M
     let mistake = |cause: String, fix: &str| {
         Mistake::new(secrets.redactor.redacted(cause), format!("{fix} under [{table}]"))
     };
-    let book = ModelBook::new(vec![entry], SharedModels::new())
-        .map_err(|error| mistake(error.to_string(), "check `base_url`"))?;
+    let book = ModelBook::new(vec![entry], SharedModels::new());
     if let Some(lack) = book.lacks(&project, &name, secrets) {
         return Err(Mistake::from_message(&lack));
     }

@@ -182,7 +182,7 @@ pub fn endpoint_at(listener: &TcpListener) -> Endpoint {
 }
 
 pub fn model_at(endpoint: Endpoint) -> Model {
-    Models::new().unwrap().provider(endpoint)
+    Models::default().provider(endpoint)
 }
 
 pub fn open(model: &Model, briefing: &Briefing) -> Session {

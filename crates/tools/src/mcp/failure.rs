@@ -6,7 +6,7 @@ use rmcp::transport::DynamicTransportError;
 use rmcp::transport::streamable_http_client::StreamableHttpError;
 use tenure_core::operation::McpEnd;
 
-use crate::http::deepest;
+use tenure_http::root_cause;
 
 /// The SDK reports a session that was lost while a call ran as if the server had answered with this.
 const LOST_SESSION: &str = "Session expired (HTTP 404)";
@@ -37,7 +37,7 @@ pub fn of_a_call(error: &ServiceError, is_remote: bool) -> (McpEnd, bool) {
         ServiceError::ResponseTooLarge { .. } => (failed(TOO_LARGE.into()), true),
         ServiceError::TransportSend(error) => (of_a_transport(error), false),
         ServiceError::TransportClosed => (McpEnd::Broken(CLOSED.into()), false),
-        other => (McpEnd::Broken(deepest(other)), false),
+        other => (McpEnd::Broken(root_cause(other)), false),
     }
 }
 
@@ -53,9 +53,9 @@ fn of_a_transport(error: &DynamicTransportError) -> McpEnd {
     };
     match error {
         Http::Client(error) if error.is_connect() => {
-            McpEnd::NotSent(format!("cannot connect: {}", deepest(error)))
+            McpEnd::NotSent(format!("cannot connect: {}", root_cause(error)))
         }
-        Http::Client(error) => McpEnd::Broken(deepest(error)),
+        Http::Client(error) => McpEnd::Broken(root_cause(error)),
         Http::SessionExpired => McpEnd::NotSent("the server answered HTTP 404".into()),
         Http::AuthRequired(_) | Http::InsufficientScope(_) => {
             McpEnd::NotSent("the server wants other credentials; give them in `mcp.headers`".into())
@@ -71,7 +71,7 @@ fn of_a_transport(error: &DynamicTransportError) -> McpEnd {
             McpEnd::NotSent(format!("the server answered {said}"))
         }
         Http::ResponseBodyTooLarge { .. } => failed(TOO_LARGE.into()),
-        other => McpEnd::Broken(deepest(other)),
+        other => McpEnd::Broken(root_cause(other)),
     }
 }
 
@@ -81,7 +81,7 @@ pub fn of_a_greeting(error: &ClientInitializeError) -> String {
         ClientInitializeError::ConnectionClosed(_) => CLOSED.into(),
         ClientInitializeError::TransportError { error, .. } => match of_a_transport(error) {
             McpEnd::NotSent(reason) | McpEnd::Broken(reason) => reason,
-            McpEnd::Answered { .. } => deepest(error),
+            McpEnd::Answered { .. } => root_cause(error),
         },
         other => other.to_string(),
     }

@@ -10,7 +10,7 @@ use tenure_core::operation::McpTool;
 use tenure_core::time::Span;
 
 use super::failure;
-use crate::http::deepest;
+use tenure_http::root_cause;
 
 const MOST_PAGES: usize = 64;
 
@@ -65,7 +65,10 @@ where
                 Vec::new()
             }
             Err(error) => {
-                return Err(Ungreeted::for_good(format!("it did not list its tools: {}", deepest(&error))));
+                return Err(Ungreeted::for_good(format!(
+                    "it did not list its tools: {}",
+                    root_cause(&error)
+                )));
             }
         };
         Ok((service, tools))

@@ -5,6 +5,7 @@
 mod content;
 mod failure;
 mod greeting;
+mod web;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,8 +21,8 @@ use tenure_core::operation::{CommandLine, McpCall, McpEnd, McpTool};
 use tenure_core::time::Span;
 
 use self::greeting::{Service, Ungreeted, greet, in_either_revision};
-use crate::http::deepest;
-use crate::{HttpTools, LastWords, Place, Resident, Sandbox, clip};
+use crate::http::header_map;
+use crate::{LastWords, Place, Resident, Sandbox, clip};
 
 /// Where in a call's `_meta` the server finds the key that is the same for every try.
 const KEY_FIELD: &str = "tenure/idempotency-key";
@@ -60,18 +61,13 @@ impl McpClient {
 
     /// Reaches a server over streamable HTTP, and gives its tools.
     pub async fn connect(
-        http: &HttpTools,
         url: Url,
         headers: Vec<(String, String)>,
         timeout: Span,
     ) -> Result<(Self, Vec<McpTool>), String> {
-        let client = http.client_for(&url).await.map_err(|error| deepest(&error))?.clone();
-        let header = |(name, value): (String, String)| match (name.parse(), value.parse()) {
-            (Ok(name), Ok(value)) => Ok((name, value)),
-            _ => Err(format!("the header `{name}` is not valid")),
-        };
+        let (client, headers) = (web::client_for(&url).await?, header_map(headers)?);
         let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
-            .custom_headers(headers.into_iter().map(header).collect::<Result<_, _>>()?)
+            .custom_headers(headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect())
             // It would send the call again, and only the journal may decide that.
             .reinit_on_expired_session(false);
         let mut resumptions = ExponentialBackoff::default();
