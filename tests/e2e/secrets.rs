@@ -44,9 +44,8 @@ fn no_secret_reaches_a_model_the_broker_or_a_log() {
     );
     seen.push(node.stop().all());
     seen.extend(model.chats().iter().map(|chat| chat.request.text()));
-    let stored = |file| String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned();
-    assert!(world.files_in("data/broker").into_iter().any(|file| stored(file).contains(NO_SECRET)));
-    for text in seen.into_iter().chain(world.files_in("data").into_iter().map(stored)) {
+    assert!(world.texts_in("data/broker").iter().any(|text| text.contains(NO_SECRET)));
+    for text in seen.into_iter().chain(world.texts_in("data")) {
         for spelling in [SECRET, "zQ7%2BvK2%2FxW9", &BASE64_STANDARD_NO_PAD.encode(SECRET)] {
             assert_lacks(&text, spelling);
         }

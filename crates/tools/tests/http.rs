@@ -116,7 +116,10 @@ async fn what_never_left_is_not_sent_and_shows_no_secret() {
         (to("https"), "Connection refused"),
         (to("ftp"), "scheme"),
         (HttpRequest { method: "NO GOOD".into(), ..to("http") }, "not an HTTP method"),
-        (HttpRequest { headers: vec![("key".into(), format!("{SECRET}\n"))], ..to("http") }, "the header `key`"),
+        (
+            HttpRequest { headers: vec![("key".into(), format!("{SECRET}\n"))], ..to("http") },
+            "the header `key`",
+        ),
     ] {
         let end = tools.send(request).await;
         assert!(

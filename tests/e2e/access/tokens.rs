@@ -30,8 +30,9 @@ fn a_token_works_on_every_controller_until_it_is_revoked_or_expires() {
     let successor = token(&world, &west, "ci --role viewer");
     assert_eq!(me(&east, &successor).json()["role"], "viewer");
     me(&east, &lasting).problem(401);
-    let stored = world.sh(&format!("grep -rl {} . {} || true", &lasting[7..], broker.store().display()));
-    assert_eq!(stored, "");
+    for text in [world.texts_in("."), world.texts_in(broker.store().to_str().unwrap())].concat() {
+        assert_lacks(text, &lasting[7..]);
+    }
     assert_lacks(listed.all() + &east.stop().all(), &lasting);
 }
 

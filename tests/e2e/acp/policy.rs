@@ -97,7 +97,5 @@ fn its_key_reaches_its_provider_and_neither_the_journal_nor_a_kept_file() {
     assert_eq!(world.events(&run, "call.ended")[0]["text"], "[redacted] [redacted]\n");
     assert_eq!(run["agents"][0]["checkpoints"], 0);
     assert_lacks(world.run(&format!("logs {} --json", run["id"])).ok().all(), KEY);
-    for file in world.files_in("data") {
-        assert_lacks(String::from_utf8_lossy(&std::fs::read(file).unwrap()), KEY);
-    }
+    world.texts_in("data").into_iter().for_each(|text| assert_lacks(text, KEY));
 }

@@ -108,7 +108,10 @@ fn every_run_of_a_busy_cluster_can_be_finished_from_its_backup() {
     let node = after.serve("");
     let paused = list(&restored["paused_runs"]);
     assert!(paused.len() > 1);
-    assert_eq!(list(&after.json("runs --status waiting")).len(), paused.len());
+    for run in paused {
+        let run = node.get(&format!("/runs/{}", text(&run["id"]))).json();
+        assert_has(&run["pending"][0]["reason"], "restored from a backup");
+    }
     assert!(new.subjects(Store::Journals).len() > paused.len());
     let theirs = new.request("$JS.API.CONSUMER.INFO.TENURE_EVENTS.theirs", "").unwrap();
     assert!(theirs["num_pending"].as_u64() > Some(0), "{theirs}");
@@ -117,7 +120,11 @@ fn every_run_of_a_busy_cluster_can_be_finished_from_its_backup() {
     paused.iter().for_each(|run| _ = after.run(&format!("resume {}", run["id"])).ok());
     until("every run to succeed", || {
         for pending in list(&node.get("/pending").json()) {
-            let word = if pending["kind"] == "question" { "answer ID No" } else { "resolve ID --happened" };
+            let word = match text(&pending["kind"]) {
+                "question" => "answer ID No",
+                "halted" => "resolve ID --retry",
+                _ => "resolve ID --happened",
+            };
             after.run(&word.replace("ID", text(&pending["id"]))).ok();
         }
         paused
