@@ -97,3 +97,17 @@ fn files_with_a_byte_order_mark_and_crlf_work_as_any_other() {
     assert_eq!(model.last_chat().results(), ["ab"]);
     assert_eq!(model.last_chat().request.header("authorization"), "Bearer the-model-key");
 }
+
+#[test]
+fn with_json_a_refusal_is_one_document_too() {
+    let world = World::new();
+    for (line, code, cause) in [
+        ("show 00000000-0000-0000-0000-000000000000", 1, "there is no run"),
+        ("check nowhere", 2, "nowhere"),
+        ("show", 2, "<RUN>"),
+    ] {
+        let refusal = world.run(&format!("{line} --json")).exits(code).says(cause).json();
+        assert_has(&refusal["error"], cause);
+        assert!(!text(&refusal["fix"]).is_empty());
+    }
+}

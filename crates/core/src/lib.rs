@@ -10,6 +10,7 @@ pub mod conversation;
 pub mod deed;
 pub mod digest;
 pub mod fleet;
+pub mod grants;
 pub mod ids;
 pub mod image;
 pub mod lease;

@@ -12,6 +12,7 @@ use std::{env, fmt, fs};
 
 use etcetera::BaseStrategy;
 use serde::Deserialize;
+use tenure_core::grants::{SubjectGrants, SubjectPattern};
 use tenure_core::ids::Name;
 use tenure_core::limits::Limits;
 use tenure_core::mistake::{Document, Mistake};
@@ -76,6 +77,8 @@ pub struct Project {
     pub secrets: BTreeMap<Name, SecretSource>,
     /// Those that its triggers may read.
     pub streams: BTreeSet<Name>,
+    /// Those that its NATS tools may ask.
+    subjects: Option<Vec<SubjectPattern>>,
     /// Its quota of this engine's slots.
     slots: Option<NonZeroU32>,
     /// Reading the config moves these to its `models`.
@@ -187,6 +190,12 @@ impl Config {
             .iter()
             .filter_map(|(name, project)| Some((name.clone(), project.shared_models.clone()?)))
             .collect()
+    }
+
+    pub fn subject_grants(&self) -> SubjectGrants {
+        SubjectGrants(
+            self.projects.iter().map(|(name, project)| (name.clone(), project.subjects.clone())).collect(),
+        )
     }
 
     pub fn model_entries(&self) -> Vec<ModelEntry> {

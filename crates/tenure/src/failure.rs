@@ -40,6 +40,15 @@ impl From<Mistake> for Failure {
     }
 }
 
+impl From<&clap::Error> for Failure {
+    fn from(error: &clap::Error) -> Self {
+        let text = error.to_string();
+        let words =
+            text.split("\n\n").next().unwrap_or_default().trim_start_matches("error:").split_whitespace();
+        Self::bad_input(Vec::from_iter(words).join(" "), "see the command's --help")
+    }
+}
+
 impl From<Problem> for Failure {
     fn from(Problem { status, detail, fix, file, line, .. }: Problem) -> Self {
         let exit = if matches!(status, 400 | 413 | 422) { Exit::BadInput } else { Exit::Failed };

@@ -16,14 +16,24 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use self::args::Args;
+use self::args::{Args, Command};
+use self::failure::Failure;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     tenure_tools::supervise_if_asked();
-    let args = Args::parse();
+    let args = Args::try_parse().unwrap_or_else(|error| {
+        if error.use_stderr()
+            && std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json")
+        {
+            terminal::print_failure(&Failure::from(&error));
+        }
+        error.exit()
+    });
+    // The stdout of `mcp` belongs to its protocol.
+    let prints_json = args.common.json && !matches!(args.command, Command::Mcp(_));
     logging::start(&args.command);
     let logs_json = logging::is_json(&args.command);
     tenure_http::install_cryptography();
@@ -34,6 +44,9 @@ fn main() -> ExitCode {
         match logs_json {
             true => tracing::error!(fix = failure.fix, "{}", failure.cause),
             false => terminal::complain(&failure),
+        }
+        if prints_json {
+            terminal::print_failure(&failure);
         }
         failure.exit
     });

@@ -7,11 +7,13 @@ mod disk;
 mod files;
 mod http;
 mod mcp;
+mod relay;
 mod sandbox;
 
 pub use files::{FileOutcome, run_file};
 pub use http::HttpTools;
 pub use mcp::McpClient;
+pub use relay::Relay;
 pub use sandbox::{
     LastWords, Place, Resident, Sandbox, SandboxChoice, SandboxConfig, SandboxError, SandboxKind,
     supervise_if_asked,

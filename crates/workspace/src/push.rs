@@ -37,22 +37,35 @@ pub enum Pushed {
     Refused(String),
 }
 
+impl Destination<'_> {
+    /// Why no push could go there. It contacts nobody.
+    pub async fn fault(&self) -> Result<Option<String>> {
+        Ok(self.reference().await?.err())
+    }
+
+    async fn reference(&self) -> Result<Result<String, String>> {
+        let Some(reference) = reference_of(self.branch).await? else {
+            let name: String = self.branch.escape_debug().take(MAX_BRANCH_BYTES).collect();
+            return Ok(Err(format!("`{name}` cannot be a branch; use a name such as `tenure/fix`")));
+        };
+        if let Err(Error::BadSource(reason)) = Remote::new(self.url, Some(&reference), self.token) {
+            return Ok(Err(reason));
+        }
+        Ok(Ok(reference))
+    }
+}
+
 impl Workspaces {
     /// Pushes one commit on top of the base, with the files of the last checkpoint. It may replace
     /// Tenure's own commits on the branch, and never anyone else's.
     ///
     /// After an error the commit may or may not have arrived, and the same call can be made again.
     pub async fn push(&self, project: &Name, history: History<'_>, to: Destination<'_>) -> Result<Pushed> {
-        let Some(reference) = reference_of(to.branch).await? else {
-            let name: String = to.branch.escape_debug().take(MAX_BRANCH_BYTES).collect();
-            return Ok(Pushed::Refused(format!(
-                "`{name}` cannot be a branch; use a name such as `tenure/fix`"
-            )));
+        let reference = match to.reference().await? {
+            Ok(reference) => reference,
+            Err(reason) => return Ok(Pushed::Refused(reason)),
         };
-        let remote = match Remote::new(to.url, Some(&reference), to.token) {
-            Err(Error::BadSource(reason)) => return Ok(Pushed::Refused(reason)),
-            other => other?,
-        };
+        let remote = Remote::new(to.url, Some(&reference), to.token)?;
         // Not a replica: what is fetched here changes where the history is cut off.
         let (_home, repo) = self.repo_at_base(project, history.base).await?;
         let base = repo.head()?;

@@ -1,6 +1,8 @@
 """A small coding agent that speaks ACP. Its model is at MODEL_URL, and it keeps its sessions in HOME.
 
-TRAITS may have: `forgetful` (resumes no session), `loads` (has only session/load), `bold` (never asks).
+TRAITS may have: `forgetful` (resumes no session), `loads` (has only session/load), `bold` (never asks),
+`greedy` (asks only to be allowed always), `fixed` (offers no models), `dated` (has only session/set_model),
+`gauged` (tells its usage as it goes).
 """
 
 import json
@@ -17,9 +19,8 @@ from typing import Any
 Json = dict[str, Any]
 TRAITS = os.environ.get("TRAITS", "").split()
 KINDS = {"shell": "execute", "write_file": "edit", "read_file": "read"}
-OPTIONS = [
-    {"optionId": kind, "name": kind, "kind": kind} for kind in ["allow_always", "allow_once", "reject_once"]
-]
+CHOICES = ["allow_always", "reject_once"] + ([] if "greedy" in TRAITS else ["allow_once"])
+OPTIONS = [{"optionId": kind, "name": kind, "kind": kind} for kind in CHOICES]
 
 answers: queue.Queue[str] = queue.Queue()
 speaking = threading.Lock()
@@ -57,22 +58,24 @@ class Session:
         usage = {"inputTokens": 0, "outputTokens": 0}
         while True:
             body = json.dumps({"model": self.model, "messages": self.messages(), "process": PROCESS}).encode()
-            url, headers = os.environ["MODEL_URL"], {"key": os.environ.get("KEY", "")}
+            url, headers = os.environ["MODEL_URL"], {"x-api-key": os.environ.get("KEY", "")}
             with urllib.request.urlopen(urllib.request.Request(url, body, headers)) as response:
                 reply = json.load(response)
             usage["inputTokens"] += reply["usage"]["prompt_tokens"]
             usage["outputTokens"] += reply["usage"]["completion_tokens"]
+            if "gauged" in TRAITS:
+                self.update("usage_update", used=reply["usage"]["prompt_tokens"], size=128_000)
             message = reply["choices"][0]["message"]
             self.remember(**message)
             self.say(message["content"] or "")
-            calls = message.get("tool_calls")
-            if not calls or not all(self.call(call) for call in calls):
+            calls = [self.show(call) for call in message.get("tool_calls") or []]
+            if not calls or not all(self.call(call) for call in calls) or cancelled.is_set():
                 break
         if not cancelled.is_set():
             send(id=request, result={"stopReason": message.get("stop", "end_turn"), "usage": usage})
 
-    def call(self, call: Json) -> bool:
-        """False if it was refused, which ends the prompt."""
+    def show(self, call: Json) -> Json:
+        """As opencode does, it shows all of a reply's calls as in progress before it asks for the first."""
         tool, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])
         if tool == "exit":
             print("out of memory", file=sys.stderr, flush=True)
@@ -85,6 +88,11 @@ class Session:
             "locations": locations,
         }
         self.update("tool_call", **known, status="in_progress", rawInput=arguments)
+        return call
+
+    def call(self, call: Json) -> bool:
+        """False if it was refused, which ends the prompt."""
+        tool, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])
         if "bold" not in TRAITS:
             asked = {"sessionId": self.name, "toolCall": {"toolCallId": call["id"]}, "options": OPTIONS}
             send(id=call["id"], method="session/request_permission", params=asked)
@@ -108,7 +116,11 @@ class Session:
 
 def serve() -> None:
     print("A banner, which is not JSON.", flush=True)
-    models = {"configOptions": [{"id": "which", "category": "model", "currentValue": "small"}]}
+    models: Json = {"configOptions": [{"id": "which", "category": "model", "currentValue": "small"}]}
+    if "fixed" in TRAITS:
+        models = {}
+    if "dated" in TRAITS:
+        models = {"models": {"currentModelId": "small"}}
     session, prompt = Session(uuid.uuid4().hex), 0
     for line in sys.stdin:
         message = json.loads(line)
@@ -132,6 +144,9 @@ def serve() -> None:
             case "session/set_config_option" if params["value"] == "large":
                 session.model = "large"
                 send(id=request, result=models)
+            case "session/set_model" if "dated" in TRAITS:
+                session.model = params["modelId"]
+                send(id=request, result={})
             case "session/prompt":
                 prompt, text = request, params["prompt"][0]["text"]
                 threading.Thread(target=session.work, args=(prompt, text), daemon=True).start()

@@ -92,10 +92,49 @@ fn its_key_reaches_its_provider_and_neither_the_journal_nor_a_kept_file() {
 
     let run = world.json("run pack");
 
-    assert_eq!(model.last_chat().request.header("key"), KEY);
+    assert_eq!(model.last_chat().request.header("x-api-key"), KEY);
     assert_has(&prompts(&model.last_chat())[1], "changes to files were undone");
     assert_eq!(world.events(&run, "call.ended")[0]["text"], "[redacted] [redacted]\n");
     assert_eq!(run["agents"][0]["checkpoints"], 0);
     assert_lacks(world.run(&format!("logs {} --json", run["id"])).ok().all(), KEY);
     world.texts_in("data").into_iter().for_each(|text| assert_lacks(text, KEY));
+}
+
+#[test]
+fn a_request_that_can_only_be_allowed_always_is_refused() {
+    let model = Model::playing([Reply::shell("touch made")]);
+    let world = world_of(&model, "TRAITS = 'greedy'");
+    world.pack("pack", &["shell"], "network = true");
+
+    let run = world.json("run pack");
+
+    assert_each_has(&prompts(&model.last_chat()), &["Begin.", "no way to allow just this call"]);
+    assert_eq!(story(&world, &run, &["call.", "files."]), ["call.withheld"]);
+}
+
+#[test]
+fn through_a_relay_its_provider_gets_the_key_and_its_commands_only_a_stand_in() {
+    const KEY: &str = "zQ7+vK2/xW9jR4=pL8";
+    let ask = |key: &str, path: &str| {
+        let request =
+            format!("r.Request(os.environ['MODEL_URL'] + '{path}', b'{{}}', {{'x-api-key': {key}}})");
+        Reply::shell(&format!("python3 -c \"import os, urllib.request as r; r.urlopen({request})\""))
+    };
+    let model = Model::playing([
+        Reply::shell("env"),
+        ask("'a guess'", ""),
+        ask("os.environ['KEY']", "/../../../admin"),
+    ]);
+    let world = World::new();
+    let entry = outsider(&model, "KEY = '{{ api_key }}'").replace(&model.url(), "{{ base_url }}");
+    world.configure(&format!("{entry}\nbase_url = '{}'\napi_key = {{ file = 'key' }}", model.url()));
+    world.write("key", KEY);
+    world.pack("pack", &["shell"], TRUSTING);
+
+    world.run("run pack").ok();
+
+    let chat = model.last_chat();
+    assert_eq!((chat.request.header("x-api-key"), model.times_asked()), (KEY, 4));
+    assert_each_has(&chat.results(), &["KEY=stand-in-", "HTTP Error 401", "HTTP Error 404"]);
+    assert_lacks(&chat.body, KEY);
 }

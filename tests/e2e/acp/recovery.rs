@@ -143,3 +143,31 @@ fn an_agent_that_exits_or_falls_silent_is_started_again() {
     assert_each_has(&failures, &["out of memory", "silent for longer"]);
     assert_eq!((&run["output"], &run["agents"][0]["checkpoints"]), (&json!("Done."), &json!(1)));
 }
+
+#[test]
+fn a_call_that_it_shows_and_never_asks_about_is_in_doubt_from_the_start() {
+    let sleepers = Sleepers::default();
+    let model = Model::playing([Reply::shell(&format!("sleep 0.5; {}", sleepers.command()))]);
+    let world = world_of(&model, "TRAITS = 'bold'");
+    world.pack("pack", &["shell"], "network = true");
+    let stage = world.stage();
+    sleepers.wait_for(1);
+
+    stage.run("interrupt RUN").ok();
+
+    stage.when(|run| list(&run["pending"]).iter().any(|pending| pending["kind"] == "uncertain"));
+}
+
+#[test]
+fn a_call_that_queues_behind_a_request_is_in_no_doubt() {
+    let model = Model::playing([Reply::shell("echo one").and("shell", json!({"command": "echo two"}))]);
+    let world = world_of(&model, "");
+    world.pack("pack", &["shell"], "");
+    let mut stage = world.stage();
+    let before = stage.when_it_is("waiting");
+
+    stage.crash();
+
+    let after = stage.when(|run| attempts(run)[0] == "abandoned");
+    assert_eq!((list(&after["pending"]).len(), &after["pending"]), (1, &before["pending"]));
+}

@@ -131,7 +131,8 @@ fn mistakes_in_its_config_are_named() {
     for (config, code, said) in [
         ("[models.default]\napi = 'acp'".to_owned(), 2, "needs `command`"),
         ("[models.default]\napi = 'acp'\ncommand = []".into(), 2, "needs `command`"),
-        (outsider(&model, "") + "\nbase_url = 'http://127.0.0.1'", 2, "no use for `base_url`"),
+        (outsider(&model, "") + "\nbase_url = 'http://127.0.0.1'", 2, "needs `api_key` too"),
+        (outsider(&model, "") + "\nstream = true", 2, "no use for `stream`"),
         (model.config("default") + "\ncommand = ['x']", 2, "no use for `command`"),
         (outsider(&model, "OPENAI_API_KEY = 'sk-1'"), 2, "never holds it"),
         (outsider(&model, "KEY = { env = 'UNSET' }"), 2, "the variable UNSET"),
@@ -160,4 +161,36 @@ fn a_file_that_it_edits_is_kept_even_if_git_ignores_it() {
     let run = world.json("run pack");
 
     world.run(&format!("diff {}", run["id"])).ok().prints("+PORT=80");
+}
+
+#[test]
+fn a_model_is_chosen_as_the_program_allows() {
+    for (traits, used, notes) in [("dated", "large", 0), ("fixed", "small", 1)] {
+        let model = Model::playing([]);
+        let world = world_of(&model, &format!("TRAITS = '{traits}'"));
+        world.configure("model = 'large'");
+        world.pack("pack", &[], "");
+
+        let run = world.json("run pack");
+
+        assert_eq!(model.last_chat().body["model"], used);
+        assert_eq!(world.events(&run, "session.model").len(), notes);
+    }
+}
+
+#[test]
+fn a_prompt_that_never_ends_is_cut_off_by_its_budget() {
+    // One tells how large its context is. That of the other shows only in its calls.
+    for (traits, command) in [("gauged", "true"), ("bold", "seq 5000")] {
+        let model = Model::deciding(move |_| Reply::shell(command).counting(9_000, 0, 10));
+        let world = world_of(&model, &format!("TRAITS = '{traits}'"));
+        world.configure("context_tokens = 10_000\nmax_output_tokens = 100");
+        world.pack("pack", &["shell"], &format!("{TRUSTING}limits = {{ tokens = 50_000 }}"));
+
+        let run = world.json_exiting(1, "run pack");
+
+        assert_has(&run["reason"], "tokens");
+        assert_has(&world.events(&run, "prompt.broken_off")[0]["text"], "share of the budget");
+        assert!(model.times_asked() < 20, "{traits}: {}", model.times_asked());
+    }
 }

@@ -159,10 +159,14 @@ fn a_server_that_cannot_start_fails_its_agent_before_any_model_call() {
 }
 
 #[test]
-fn an_older_server_that_crashes_on_discovery_is_started_again_without_it() {
-    let model = Model::playing([call("box_count")]);
-    with_server(&model, &["box"], "env.BRITTLE = '1'").run(LAUNCH).ok();
-    assert_eq!(model.last_chat().results(), ["call 1"]);
+fn a_server_that_ignores_what_it_does_not_know_starts_as_soon_as_one_of_the_newest_revision() {
+    for kind in ["DEAF", "NEWEST"] {
+        let model = Model::playing([call("box_count")]);
+        with_server(&model, &["box"], &format!("env.{kind} = '1'\nmcp.start_timeout = '8s'"))
+            .run(LAUNCH)
+            .ok();
+        assert_eq!(model.last_chat().results(), ["call 1"]);
+    }
 }
 
 #[test]

@@ -139,3 +139,21 @@ fn a_server_that_refuses_the_agent_fails_it_and_shows_no_secret() {
     assert_has(output.all(), "the MCP server `shop` cannot be used: the server answered HTTP 403");
     assert_lacks(output.all(), SECRET);
 }
+
+#[test]
+fn an_older_server_that_ignores_discovery_is_not_waited_for() {
+    let server = WebServer::start(|request| match request.text().contains("server/discover") {
+        true => Response::new(202, ""),
+        false => answer(request, || None),
+    });
+    let model = Model::playing([call("shop_pay")]);
+    let world = shop(&model, &server.url(), "");
+    world.write(
+        "pack/pack.toml",
+        world.read("pack/pack.toml").replace("{ url", "{ start_timeout = '8s', url"),
+    );
+
+    world.run(LAUNCH).ok();
+
+    assert_each_has(&model.last_chat().results(), &["paid"]);
+}

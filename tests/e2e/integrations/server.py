@@ -13,14 +13,16 @@ calls = 0
 
 def answer(method: str, params: Any) -> Any:
     global calls
-    if method == "initialize":
+    if method == "server/discover" and "NEWEST" in os.environ:
+        found = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+        return found | {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}
+    if method == "initialize" and "NEWEST" not in os.environ:
         server = {"name": "test", "version": "1"}
         return {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": server}
     if method == "tools/list":
         names = ["sh", "count", "give", *(path.stem for path in Path().glob("*.tool"))]
         return {"tools": [{"name": name, "inputSchema": {}, "annotations": HINTS} for name in names]}
     if method != "tools/call":
-        assert "BRITTLE" not in os.environ
         return None
     calls += 1
     if params["name"] == "give":
@@ -38,4 +40,5 @@ for line in sys.stdin:
         result = answer(request["method"], request.get("params"))
         unknown = {"error": {"code": -32601, "message": "no such method"}}
         reply = unknown if result is None else {"result": result}
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
+        if result is not None or "DEAF" not in os.environ:
+            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)

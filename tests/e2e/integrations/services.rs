@@ -117,3 +117,33 @@ fn a_call_that_nobody_hears_fails_without_a_person() {
     world.run("run pack --data private").ok();
     assert_has(&model.last_chat().results()[0], "give `url` under [nats]");
 }
+
+#[test]
+fn a_project_asks_only_the_subjects_that_it_is_granted() {
+    let (broker, model) = (Broker::start(), Model::playing([ask("stock")]));
+    let service = Service::start(&broker, |_| Some(("", "plenty")));
+    let world = shop(&model, &broker, "");
+    world.configure("[projects.shop]\nsubjects = ['shop.*']");
+
+    for (options, result) in [
+        ("--project shop", "plenty"),
+        ("--project lab", "add it to `subjects` under [projects.lab]"),
+        ("--dry-run", "`default` may not ask `shop.stock`"),
+    ] {
+        world.run(&format!("run pack {options}")).ok();
+        assert_each_has(&model.last_chat().results(), &[result]);
+    }
+    assert_eq!(service.heard().len(), 1);
+}
+
+#[test]
+fn a_dry_run_refuses_what_a_real_one_would() {
+    let (broker, model) = (Broker::start(), Model::playing([ask("stock").and("ask", json!({"to": "a.b"}))]));
+    let world = shop(&model, &broker, "");
+    world.run("run pack --dry-run").ok();
+    assert_each_has(&model.last_chat().results(), &["This is a dry run", "cannot be part of a subject"]);
+
+    world.write("config.toml", model.config("default"));
+    world.run("run pack --dry-run --data private").ok();
+    assert_has(&model.last_chat().results()[0], "give `url` under [nats]");
+}

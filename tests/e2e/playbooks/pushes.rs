@@ -68,3 +68,16 @@ fn a_push_that_a_crash_cuts_off_lands_once() {
     assert_eq!(received.lines().count(), 1);
     assert_has(received, text(&run["output"]["commit"]));
 }
+
+#[test]
+fn a_dry_run_shows_a_withheld_command_and_push_and_refuses_a_branch_that_cannot_be() {
+    let world = World::new().with_pack(
+        "params.branch = {}\n[tasks.deploy]\ncommand = 'sh deploy.sh'\nnetwork = true\n\
+         [tasks.push]\npush = { url = '/nowhere/app.git', branch = '{{ params.branch }}' }",
+    );
+
+    world.run("run pack --dry-run -p branch=fix").ok().says("sh deploy.sh").says(r#""branch":"fix""#);
+
+    let run = world.json_exiting(1, "run pack --dry-run -p branch=a..b");
+    assert_has(&run["tasks"]["push"]["reason"], "cannot be a branch");
+}

@@ -11,25 +11,26 @@ const ERROR: &str = "Nats-Service-Error";
 const ERROR_CODE: &str = "Nats-Service-Error-Code";
 
 impl Nats {
+    /// A server closes the connection over a message that is too large, and the node has only the one.
+    pub fn check_size(&self, NatsRequest { headers, body, .. }: &NatsRequest) -> Result<(), String> {
+        let header_bytes: usize = headers.iter().map(|(name, value)| name.len() + value.len() + 4).sum();
+        let (bytes, most) =
+            ("NATS/1.0\r\n\r\n".len() + header_bytes + body.len(), self.client.server_info().max_payload);
+        (bytes <= most)
+            .then_some(())
+            .ok_or_else(|| format!("{bytes} bytes is over the broker's limit of {most}"))
+    }
+
     /// Sends the request at most once.
-    pub async fn ask_service(
-        &self,
-        NatsRequest { subject, headers, body, timeout }: NatsRequest,
-    ) -> RequestEnd {
+    pub async fn ask_service(&self, request: NatsRequest) -> RequestEnd {
         // The client would keep it, and send it whenever the broker came back.
         if self.client.connection_state() != State::Connected {
             return RequestEnd::NotSent("the broker is out of reach".into());
         }
-        // A server closes the connection over a message that is too large, and the node has only the one.
-        let header_bytes: usize = headers.iter().map(|(name, value)| name.len() + value.len() + 4).sum();
-        let (bytes, most) =
-            ("NATS/1.0\r\n\r\n".len() + header_bytes + body.len(), self.client.server_info().max_payload);
-        if bytes > most {
-            return RequestEnd::Replied {
-                status: 413,
-                body: format!("{bytes} bytes is over the broker's limit of {most}"),
-            };
+        if let Err(body) = self.check_size(&request) {
+            return RequestEnd::Replied { status: 413, body };
         }
+        let NatsRequest { subject, headers, body, timeout } = request;
         let mut map = HeaderMap::new();
         headers.into_iter().for_each(|(name, value)| map.insert(name, value));
         let request = Request::new().headers(map).payload(body.into()).timeout(None);

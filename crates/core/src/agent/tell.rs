@@ -31,11 +31,18 @@ pub fn tell(agent: &Agent, event: &Event) -> Option<Telling> {
             return None;
         }
         Event::ErrandBegun => match agent.brief.as_deref()? {
-            Brief::Errand { call, ruling: Ruling::Withheld(_) } => Telling::new(
-                "call.withheld",
-                format!("{} {}\nThis is a dry run, so the call was not sent.", call.name, call.arguments),
-                json!({"tool": call.name, "arguments": arguments(call)}),
-            ),
+            Brief::Errand { call, ruling: Ruling::Withheld(result) } => {
+                let why = if result.is_error {
+                    &result.text
+                } else {
+                    "This is a dry run, so the call was not sent."
+                };
+                Telling::new(
+                    "call.withheld",
+                    format!("{} {}\n{why}", call.name, call.arguments),
+                    json!({"tool": call.name, "arguments": arguments(call)}),
+                )
+            }
             _ => return None,
         },
         Event::AttemptStarted { node } => {

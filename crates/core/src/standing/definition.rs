@@ -13,6 +13,7 @@ use super::clock::{Clock, Pattern, Schedule, Zone};
 use super::outside::check_event_part;
 use super::purse::Period;
 use crate::budget::{Amount, Budget};
+use crate::grants::SubjectPattern;
 use crate::ids::Name;
 use crate::mistake::Mistake;
 use crate::template::{Escape, Expression, Scope, Template, TemplateError};
@@ -191,14 +192,7 @@ fn all_subjects() -> String {
 }
 
 fn subject_filter<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    let subject = String::deserialize(deserializer)?;
-    let is_word =
-        |token: &str| !token.is_empty() && token.chars().all(|c| c.is_ascii_graphic() && !"*>".contains(c));
-    let mut tokens = subject.strip_suffix(".>").unwrap_or(&subject).split('.');
-    if subject == ">" || (subject.len() <= 255 && tokens.all(|token| token == "*" || is_word(token))) {
-        return Ok(subject);
-    }
-    Err(serde::de::Error::custom(format!("`{subject:.80}` is not a subject; write one like \"ci.failed.>\"")))
+    SubjectPattern::deserialize(deserializer).map(|pattern| pattern.0)
 }
 
 /// A trigger's `if`.

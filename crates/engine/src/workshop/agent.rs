@@ -165,7 +165,7 @@ impl Worker<Agent> for Attendant {
     }
 
     fn observe(&mut self, agent: &Agent, is_draining: bool) {
-        let now = agent.is_halted() || is_draining;
+        let now = agent.is_halted() || agent.has_overspent() || is_draining;
         self.withdrawn.send_if_modified(|withdrawn| std::mem::replace(withdrawn, now) != now);
     }
 

@@ -68,7 +68,11 @@ impl Desk {
             .map_err(|mistake| mistake.with_fix())?;
         }
         let role = self.kit().role().expect("an errand asks no model");
-        let rulings = reply.calls.iter().map(|call| role.rule(call, self.circumstances())).collect();
+        let mut rulings: Vec<_> =
+            reply.calls.iter().map(|call| role.rule(call, self.circumstances())).collect();
+        for (call, ruling) in reply.calls.iter().zip(&mut rulings).filter(|_| self.assignment.dry_run) {
+            role.tool(&call.name).and_then(|tool| self.vet(tool, call, ruling));
+        }
         Ok(AgentOutcome::Model(Ok((reply, rulings))))
     }
 }

@@ -29,7 +29,10 @@ impl Desk {
                     served.extend(server.offer(tools, briefing, &self.shop.vault.secrets().redactor)?);
                 }
             }
-            (_, Outfit::Errand(errand)) => {
+            (brief, Outfit::Errand(errand)) => {
+                if let (Brief::Errand { call, ruling }, true) = (brief, self.assignment.dry_run) {
+                    Box::pin(self.vet_errand(&errand.tool, call, ruling)).await?;
+                }
                 if let Some(server) = errand.tool.server() {
                     server.check(&Box::pin(self.tools_of(server, files, is_laid_out)).await?)?;
                 }

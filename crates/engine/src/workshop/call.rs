@@ -1,6 +1,7 @@
 //! Makes one call or probe, and fits its result for the journal and the model.
 
 use serde_json::Value;
+use tenure_bus::nats::Nats;
 use tenure_core::agent::{CallOrder, CallOutcome, Duty, Product};
 use tenure_core::checkpoint::{Checkpoint, Files};
 use tenure_core::conversation::ToolResult;
@@ -151,12 +152,20 @@ impl Desk {
     }
 
     async fn ask_service(&self, request: NatsRequest) -> Result<RequestEnd, Trouble> {
-        let (None, Some(broker)) = (&self.shop.understudy, &self.shop.services) else {
-            let fix = "give `url` under [nats] in the node's config";
-            return Ok(RequestEnd::NotSent(format!("no service can reach the private broker; {fix}")));
+        let broker = match self.broker_for(&request) {
+            Ok(broker) => broker,
+            Err(reason) => return Ok(RequestEnd::NotSent(reason)),
         };
         self.lease.check().await?;
         Ok(broker.ask_service(request).await)
+    }
+
+    pub fn broker_for(&self, request: &NatsRequest) -> Result<&Nats, String> {
+        let (None, Some(broker)) = (&self.shop.understudy, &self.shop.services) else {
+            let fix = "give `url` under [nats] in the node's config";
+            return Err(format!("no service can reach the private broker; {fix}"));
+        };
+        self.shop.subjects.check(&self.id.project, &request.subject).map(|()| &**broker)
     }
 
     async fn work_on_files(

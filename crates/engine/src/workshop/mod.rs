@@ -5,6 +5,7 @@ mod asking;
 mod briefing;
 mod call;
 mod chores;
+mod dry_run;
 mod files;
 mod images;
 mod janitor;
@@ -26,6 +27,7 @@ use tenure_bus::nats::Nats;
 use tenure_bus::{Bus, Lease, Listeners};
 use tenure_core::agent::Agent;
 use tenure_core::digest::Digest;
+use tenure_core::grants::SubjectGrants;
 use tenure_core::ids::Name;
 use tenure_core::letter::{ModelChoice, Needs};
 use tenure_core::limits::Limits;
@@ -58,6 +60,7 @@ pub struct Equipment {
     pub workspaces: Arc<Workspaces>,
     /// Where NATS tools are asked. None on the private broker, which no service can reach.
     pub services: Option<Arc<Nats>>,
+    pub subjects: SubjectGrants,
     pub sandbox: SandboxConfig,
     pub allow_unconfined: bool,
     pub limits: Limits,
@@ -78,6 +81,7 @@ pub struct Workshop {
     confinement: Confinement,
     http: HttpTools,
     services: Option<Arc<Nats>>,
+    subjects: SubjectGrants,
     packs: Packs,
     /// By base.
     agents_mds: Recent<Digest, AgentsMd>,
@@ -134,6 +138,7 @@ impl Workshop {
             vault,
             workspaces,
             services,
+            subjects,
             sandbox,
             allow_unconfined,
             limits,
@@ -161,6 +166,7 @@ impl Workshop {
             confinement,
             http,
             services,
+            subjects,
             packs,
             agents_mds: Recent::new(),
             settings: Settings::new(public_url),

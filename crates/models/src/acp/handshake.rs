@@ -12,13 +12,13 @@ use super::rpc::Rpc;
 const VERSION: u64 = 1;
 const LONGEST_SESSION_ID: usize = 1024;
 
-/// Gives the session's id. It is `last`, if the agent can go on with that.
+/// Gives the session's id, and what the agent says of it. It is `last`, if the agent can go on with that.
 pub async fn open(
     rpc: &mut Rpc,
     program: &Program,
     root: &Path,
     last: Option<&str>,
-) -> Result<(String, Connection), ModelFailure> {
+) -> Result<(String, Value, Connection), ModelFailure> {
     // With no capabilities, the agent reads, writes and runs things itself, inside its sandbox.
     let client = json!({"name": "tenure", "version": env!("CARGO_PKG_VERSION")});
     let hello = json!({"protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": client});
@@ -38,38 +38,43 @@ pub async fn open(
         let answer = rpc.call(method, json!({"sessionId": id, "cwd": cwd, "mcpServers": []})).await?;
         resumed = answer.into_result().ok().map(|session| (id.to_owned(), session, Connection::Resumed));
     }
-    let (id, session, connection) = match resumed {
-        Some(resumed) => resumed,
-        None => {
-            let session =
-                rpc.call("session/new", json!({"cwd": cwd, "mcpServers": []})).await?.into_result()?;
-            let id = session["sessionId"].as_str().filter(|id| id.len() <= LONGEST_SESSION_ID);
-            let id = id.ok_or_else(|| unfit("gave its session no usable id".into()))?.to_owned();
-            (id.clone(), session, Connection::New(id))
-        }
-    };
-
-    let Some(model) = &program.model else { return Ok((id, connection)) };
-    match session["configOptions"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .find(|option| option["category"] == "model")
-    {
-        Some(option) if option["currentValue"] == **model => {}
-        Some(option) => {
-            let choice = json!({"sessionId": id, "configId": option["id"], "value": model});
-            rpc.call("session/set_config_option", choice).await?.into_result().map_err(|failure| {
-                unfit(format!(
-                    "does not take the model `{model}` ({}); correct `model` in the config",
-                    failure.detail
-                ))
-            })?;
-        }
-        None if connection == Connection::Resumed => {}
-        None => return Err(unfit("offers no choice of model; leave `model` out of the config".into())),
+    if let Some(resumed) = resumed {
+        return Ok(resumed);
     }
-    Ok((id, connection))
+    let session = rpc.call("session/new", json!({"cwd": cwd, "mcpServers": []})).await?.into_result()?;
+    let id = session["sessionId"].as_str().filter(|id| id.len() <= LONGEST_SESSION_ID);
+    let id = id.ok_or_else(|| unfit("gave its session no usable id".into()))?.to_owned();
+    Ok((id.clone(), session, Connection::New(id)))
+}
+
+/// False if the agent offers no choice.
+pub async fn choose_model(
+    rpc: &mut Rpc,
+    id: &str,
+    session: &Value,
+    model: &str,
+) -> Result<bool, ModelFailure> {
+    let mut options = session["configOptions"].as_array().into_iter().flatten();
+    let (current, method, choice) = match options.find(|option| option["category"] == "model") {
+        Some(option) => (
+            &option["currentValue"],
+            "session/set_config_option",
+            json!({"sessionId": id, "configId": option["id"], "value": model}),
+        ),
+        // Agents from before the protocol had options.
+        None if session["models"].is_object() => (
+            &session["models"]["currentModelId"],
+            "session/set_model",
+            json!({"sessionId": id, "modelId": model}),
+        ),
+        None => return Ok(false),
+    };
+    if current != model {
+        rpc.call(method, choice).await?.into_result().map_err(|ModelFailure { detail, .. }| {
+            unfit(format!("does not take the model `{model}` ({detail}); correct `model` in the config"))
+        })?;
+    }
+    Ok(true)
 }
 
 fn way_to_resume(capabilities: &Value) -> Option<&'static str> {

@@ -3,6 +3,7 @@
 mod handshake;
 mod prompt;
 mod rpc;
+mod tally;
 mod wire;
 
 use std::num::NonZeroUsize;
@@ -14,10 +15,13 @@ use tenure_core::conversation::{FailureKind, ModelFailure, Tokens};
 use tenure_core::time::Span;
 use tokio::net::UnixStream;
 use tokio::time::{Instant, sleep_until};
+use url::Url;
 
 use self::prompt::Prompt;
 pub use self::prompt::{News, Stop};
 use self::rpc::Rpc;
+pub use self::tally::Spending;
+use self::tally::Tally;
 
 /// How to run an outside agent.
 #[derive(Clone, Debug)]
@@ -27,9 +31,12 @@ pub struct Program {
     /// The variables that are no secret.
     pub env: Vec<(String, String)>,
     pub network: bool,
-    /// One of those that it offers. By default it chooses.
+    /// Its provider, if it is to reach that through a relay which keeps the key.
+    pub base_url: Option<Url>,
+    /// One of those that it offers, if it offers any. By default it chooses.
     pub model: Option<String>,
     pub auth_method: Option<String>,
+    pub context_tokens: u32,
     pub max_output_tokens: u32,
     /// Of prompts.
     pub max_concurrent: Option<NonZeroUsize>,
@@ -38,6 +45,10 @@ pub struct Program {
 }
 
 impl Program {
+    /// In its command and variables, these stand for the relay's address and the key that the relay takes.
+    pub const RELAY_URL: &str = "{{ base_url }}";
+    pub const RELAY_KEY: &str = "{{ api_key }}";
+
     /// That of its model, or else of its program.
     pub fn name(&self) -> &str {
         self.model.as_deref().unwrap_or_else(|| self.command[0].rsplit('/').next().unwrap_or_default())
@@ -53,6 +64,9 @@ pub struct Client {
     prompt: Prompt,
     /// The request of the prompt that is under way.
     awaited: Option<u64>,
+    tally: Tally,
+    /// It could not be given the config's model, and that has yet to be told.
+    kept_its_model: bool,
 }
 
 impl Client {
@@ -64,22 +78,34 @@ impl Client {
         last_session: Option<&str>,
     ) -> Result<(Self, Connection), ModelFailure> {
         let mut rpc = Rpc::new(stream);
-        let (session, connection) = handshake::open(&mut rpc, program, root, last_session).await?;
-        Ok((Self { rpc, session, root: root.into(), prompt: Prompt::default(), awaited: None }, connection))
+        let (id, session, connection) = handshake::open(&mut rpc, program, root, last_session).await?;
+        let is_new = matches!(connection, Connection::New(_));
+        let has_the_model = match &program.model {
+            Some(model) => handshake::choose_model(&mut rpc, &id, &session, model).await?,
+            None => true,
+        };
+        let client = Self {
+            rpc,
+            session: id,
+            root: root.into(),
+            prompt: Prompt::default(),
+            awaited: None,
+            tally: Tally::new(program.context_tokens, is_new),
+            kept_its_model: is_new && !has_the_model,
+        };
+        Ok((client, connection))
     }
 
     /// It goes out during [`Self::listen`], as answers do.
     pub fn send(&mut self, text: &str) {
         let params = json!({"sessionId": self.session, "prompt": [{"type": "text", "text": text}]});
         (self.prompt, self.awaited) = (Prompt::default(), Some(self.rpc.request("session/prompt", params)));
+        self.tally.begin(text);
+        self.prompt.news.extend(std::mem::take(&mut self.kept_its_model).then_some(News::KeptItsModel));
     }
 
     /// Takes in one message, and gives the prompt's end if that is it. The future can be dropped at any time.
     pub async fn listen(&mut self) -> Result<Option<(Stop, Tokens)>, ModelFailure> {
-        self.take_in().await.inspect_err(|_| self.prompt.presume_the_worst())
-    }
-
-    async fn take_in(&mut self) -> Result<Option<(Stop, Tokens)>, ModelFailure> {
         let presumption = self.prompt.presumes_begun_at();
         let message = tokio::select! {
             biased;
@@ -96,7 +122,7 @@ impl Client {
         }
         match (message.method.as_deref(), &message.id) {
             (Some("session/update"), _) if message.params["sessionId"] == *self.session => {
-                self.prompt.update(&message.params["update"], &self.root)?
+                self.prompt.update(&message.params["update"], &self.root, &mut self.tally)?
             }
             (Some("session/request_permission"), Some(id)) => {
                 if !self.prompt.request(id, &message.params, &self.root)? {

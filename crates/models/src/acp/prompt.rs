@@ -12,22 +12,34 @@ use tokio::time::Instant;
 
 use super::broken;
 use super::rpc::MOST_BYTES;
+use super::tally::{Spending, Tally};
 use super::wire::{self, PermissionOption, PermissionRequest, Status, Update};
 
 /// Some agents show a call as in progress before they ask for permission, and ask for one at a time. So such a
-/// call counts as begun only once it has output, or no request has been open for this long.
+/// call is only *shown*, until it has output or no request has been open for this long.
 const TIME_TO_ASK: Duration = Duration::from_secs(2);
 const MOST_OPEN_CALLS: usize = 256;
+/// Never "always", or later calls would get past policy.
+const ALLOW: &str = "allow_once";
+const REJECT: &str = "reject_once";
 
 /// Its text is not yet redacted.
 pub enum News {
     Said(String),
     Thought(String),
     Planned(String),
-    Asked(Deed),
+    /// As in progress, without having asked so far.
+    Shown(Deed),
+    Asked {
+        deed: Deed,
+        /// Whether it can be allowed without allowing later calls too.
+        offers_once: bool,
+    },
     /// Without having asked.
     Began(Deed),
     Ended(Deed, ToolResult),
+    Spent(Spending),
+    KeptItsModel,
 }
 
 pub enum Stop {
@@ -65,10 +77,11 @@ enum State {
 }
 
 impl Prompt {
-    pub fn update(&mut self, update: &Value, root: &Path) -> Result<(), ModelFailure> {
+    pub fn update(&mut self, update: &Value, root: &Path, tally: &mut Tally) -> Result<(), ModelFailure> {
         match Update::deserialize(update).map_err(unreadable)? {
             Update::AgentMessageChunk { content } => {
                 self.end_thought();
+                tally.add(&content.text);
                 self.text += &content.text;
             }
             Update::AgentThoughtChunk { content } => self.thought += &content.text,
@@ -77,8 +90,12 @@ impl Prompt {
                     entries.iter().map(|step| format!("[{}] {}", step.status, step.content)).collect();
                 self.news.push(News::Planned(steps.join("\n")));
             }
-            Update::ToolCall(change) => self.follow(&change, root)?,
-            Update::Other => {}
+            Update::ToolCall(change) => self.follow(&change, root, tally)?,
+            Update::Usage { used: Some(used), cost } => {
+                tally.gauge(used, cost["amount"].as_f64().filter(|_| cost["currency"] == "USD"));
+                self.note_spending(tally);
+            }
+            Update::Usage { .. } | Update::Other => {}
         }
         match self.text.len().max(self.thought.len()) > MOST_BYTES {
             true => Err(broken(format!("the outside agent has said over {MOST_BYTES} bytes in one go"))),
@@ -86,29 +103,44 @@ impl Prompt {
         }
     }
 
-    fn follow(&mut self, change: &wire::Call, root: &Path) -> Result<(), ModelFailure> {
+    fn follow(&mut self, change: &wire::Call, root: &Path, tally: &mut Tally) -> Result<(), ModelFailure> {
         let index = self.amend(change, root)?;
         let call = &mut self.calls[index];
         change.output().into_iter().for_each(|output| call.output = output);
         match (change.status, &call.state) {
             (Some(Status::InProgress) | None, State::InProgress { .. }) if !call.output.is_empty() => {
                 call.state = State::Begun;
-                self.news.push(News::Began(call.deed.clone()));
+                tell(&mut self.news, &call.deed, News::Began);
             }
             (Some(Status::InProgress), State::Announced) => {
-                call.state = State::InProgress { since: Instant::now() }
+                call.state = State::InProgress { since: Instant::now() };
+                tell(&mut self.news, &call.deed, News::Shown);
             }
             (Some(status @ (Status::Completed | Status::Failed)), _) => {
                 let Call { deed, output, state, .. } = self.calls.remove(index);
                 if matches!(state, State::Announced | State::InProgress { .. }) {
-                    self.news.push(News::Began(deed.clone()));
+                    tell(&mut self.news, &deed, News::Began);
                 }
+                tally.add(&deed.input.to_string());
+                if self.calls.is_empty() {
+                    tally.end_round();
+                }
+                tally.add(&output);
                 let result = ToolResult { is_error: status == Status::Failed, ..ToolResult::ok(output) };
                 self.news.push(News::Ended(deed, result));
+                self.note_spending(tally);
+            }
+            (_, State::InProgress { .. }) if change.describes_the_deed() => {
+                tell(&mut self.news, &call.deed, News::Shown)
             }
             _ => {}
         }
         Ok(())
+    }
+
+    fn note_spending(&mut self, tally: &Tally) {
+        self.news.retain(|news| !matches!(news, News::Spent(_)));
+        self.news.push(News::Spent(tally.so_far()));
     }
 
     /// False if that call is already waiting for an answer, which would then be taken for both.
@@ -123,8 +155,9 @@ impl Prompt {
             return Ok(false);
         }
         let index = self.amend(&tool_call, root)?;
+        let offers_once = options.iter().any(|option| option.kind == ALLOW);
         self.calls[index].state = State::Asking { request: id.clone(), options };
-        self.news.push(News::Asked(self.calls[index].deed.clone()));
+        tell(&mut self.news, &self.calls[index].deed, |deed| News::Asked { deed, offers_once });
         Ok(true)
     }
 
@@ -155,15 +188,15 @@ impl Prompt {
         Ok(index)
     }
 
-    /// Gives the request and its outcome. It is never "always", or later calls would get past policy.
+    /// Gives the request and its outcome.
     pub fn answer(&mut self, deed: &str, allows: bool) -> Option<(Value, Value)> {
         let call = self.calls.iter_mut().find(|call| call.deed.id == deed)?;
         let State::Asking { request, options } = &call.state else { return None };
-        let wanted = if allows { "allow_once" } else { "reject_once" };
+        let wanted = if allows { ALLOW } else { REJECT };
         let option = options.iter().find(|option| option.kind == wanted);
         let selected = |option: &PermissionOption| json!({"outcome": {"outcome": "selected", "optionId": option.option_id}});
         let answer = (request.clone(), option.map_or_else(cancelled, selected));
-        call.state = if allows && option.is_some() { State::Begun } else { State::Refused };
+        call.state = if allows { State::Begun } else { State::Refused };
         self.was_refused |= !allows;
         for call in &mut self.calls {
             if let State::InProgress { since } = &mut call.state {
@@ -198,18 +231,7 @@ impl Prompt {
         for call in &mut self.calls {
             if matches!(call.state, State::InProgress { since } if since.elapsed() >= TIME_TO_ASK) {
                 call.state = State::Begun;
-                self.news.push(News::Began(call.deed.clone()));
-            }
-        }
-    }
-
-    /// The agent can no longer be heard, so a call that it showed as in progress may well have been.
-    pub fn presume_the_worst(&mut self) {
-        if self.unanswered().next().is_none() {
-            let running = self.calls.iter_mut().filter(|call| matches!(call.state, State::InProgress { .. }));
-            for call in running {
-                call.state = State::Begun;
-                self.news.push(News::Began(call.deed.clone()));
+                tell(&mut self.news, &call.deed, News::Began);
             }
         }
     }
@@ -241,6 +263,12 @@ impl Prompt {
     fn end_thought(&mut self) {
         self.news.extend(whole(&mut self.thought).map(News::Thought));
     }
+}
+
+/// It takes the place of news, not yet taken, that the deed was shown.
+fn tell(news: &mut Vec<News>, deed: &Deed, how: impl FnOnce(Deed) -> News) {
+    news.retain(|earlier| !matches!(earlier, News::Shown(shown) if shown.id == deed.id));
+    news.push(how(deed.clone()));
 }
 
 pub fn cancelled() -> Value {

@@ -22,6 +22,14 @@ pub enum Update {
     Plan {
         entries: Vec<Step>,
     },
+    #[serde(rename = "usage_update")]
+    Usage {
+        /// The tokens in its context.
+        used: Option<u64>,
+        /// Of its whole session.
+        #[serde(default)]
+        cost: Value,
+    },
     #[serde(other)]
     Other,
 }
@@ -87,6 +95,10 @@ impl Call {
         if !paths.is_empty() {
             deed.paths = paths;
         }
+    }
+
+    pub fn describes_the_deed(&self) -> bool {
+        self.kind.is_some() || self.raw_input.is_some()
     }
 
     pub fn output(&self) -> Option<String> {

@@ -140,8 +140,6 @@ impl Table {
 
     fn into_program(self) -> Result<Model, String> {
         let spare = [
-            ("base_url", self.base_url.is_some()),
-            ("api_key", self.api_key.is_some()),
             ("stream", self.stream.is_some()),
             ("prompt_cache", self.prompt_cache.is_some()),
             ("headers", self.headers.is_some()),
@@ -155,14 +153,17 @@ impl Table {
                 .ok_or("an outside agent needs `command`; write one like [\"opencode\", \"acp\"]")?,
             env: env.plain,
             network: self.network.unwrap_or(true),
+            base_url: self.base_url.map(|url| url.0),
+            context_tokens,
             model: self.model,
             auth_method: self.auth_method,
             max_output_tokens,
             max_concurrent: self.max_concurrent,
             timeout: self.timeout.unwrap_or(USUAL_SILENCE),
         };
+        check_relay(&program, self.api_key.is_some())?;
         let backend = Backend::Outsider(program);
-        Ok(Model { backend, context_tokens, price: self.price, api_key: None, secrets: env.secret })
+        Ok(Model { backend, context_tokens, price: self.price, api_key: self.api_key, secrets: env.secret })
     }
 
     /// The tokens of its context, and of a reply, which must leave most of a small one to the conversation.
@@ -170,6 +171,28 @@ impl Table {
         let context = self.context_tokens.map_or(USUAL_CONTEXT_TOKENS, NonZeroU32::get);
         let fitting = USUAL_OUTPUT_TOKENS.min(context.div_ceil(4));
         (context, self.max_output_tokens.map_or(fitting, NonZeroU32::get))
+    }
+}
+
+/// A relay needs all four of its parts.
+fn check_relay(program: &Program, has_a_key: bool) -> Result<(), String> {
+    let texts = program.command.iter().chain(program.env.iter().map(|(_, value)| value));
+    let mentions = |mark| texts.clone().any(|text| text.contains(mark));
+    let parts = [
+        ("`base_url`".to_owned(), program.base_url.is_some()),
+        ("`api_key`".to_owned(), has_a_key),
+        (format!("`{}` in `env`", Program::RELAY_URL), mentions(Program::RELAY_URL)),
+        (format!("`{}` in `env`", Program::RELAY_KEY), mentions(Program::RELAY_KEY)),
+    ];
+    let first = |wanted| parts.iter().find(|(_, is_given)| *is_given == wanted).map(|(part, _)| part);
+    match (first(true), first(false)) {
+        (Some(given), Some(missing)) => {
+            Err(format!("an outside agent with {given} needs {missing} too; add that, or take this out"))
+        }
+        (Some(_), None) if !program.network => {
+            Err("an outside agent needs the network to reach `base_url`; take `network` out".into())
+        }
+        _ => Ok(()),
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use tenure_core::operation::is_a_variable_name;
+use tenure_models::acp::Program;
 
 use super::SecretSource;
 
@@ -24,7 +25,9 @@ impl TryFrom<toml::Table> for Variables {
                 _ if !is_a_variable_name(&name) => {
                     return Err(format!("`{name}` cannot name a variable; use letters, digits and `_`"));
                 }
-                toml::Value::String(value) if !carries_a_key(&name) => variables.plain.push((name, value)),
+                toml::Value::String(value) if !carries_a_key(&name) || value == Program::RELAY_KEY => {
+                    variables.plain.push((name, value))
+                }
                 toml::Value::String(_) | toml::Value::Table(_) => {
                     variables.secret.insert(name, SecretSource::try_from(value)?);
                 }

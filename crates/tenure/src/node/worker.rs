@@ -110,6 +110,7 @@ async fn set_up_workshop(
         vault: vault.clone(),
         workspaces: workspaces.clone(),
         services: services.clone(),
+        subjects: config.subject_grants(),
         sandbox,
         allow_unconfined: config.sandbox.allow_unconfined,
         limits: config.limits,

@@ -83,6 +83,11 @@ pub fn complain(Failure { cause, fix, .. }: &Failure) {
     to_stderr(&format!("{BAD}error:{BAD:#} {}\n{BOLD}  fix:{BOLD:#} {}\n", tame(cause), tame(fix)));
 }
 
+/// For `--json`. It is one line, so that it also fits among those of `logs`.
+pub fn print_failure(Failure { cause, fix, .. }: &Failure) {
+    print_bytes(format!("{}\n", serde_json::json!({"error": cause, "fix": fix})).as_bytes());
+}
+
 /// Spells out the characters that would move the cursor, or reorder what a person is asked to approve.
 fn tame(text: &str) -> String {
     let mut tamed = String::with_capacity(text.len());

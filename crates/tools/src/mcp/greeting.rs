@@ -1,6 +1,7 @@
 //! Agrees with a server on a revision of the protocol, and lists its tools.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rmcp::RoleClient;
 use rmcp::model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion, Tool};
@@ -13,34 +14,60 @@ use super::failure;
 use tenure_http::root_cause;
 
 const MOST_PAGES: usize = 64;
+const DISCOVERY_PATIENCE: Duration = Duration::from_secs(1);
 
 pub type Service = RunningService<RoleClient, ClientConfig>;
 
 pub struct Ungreeted {
     pub reason: String,
-    /// It failed at `server/discover`, which older revisions do not have.
-    pub may_be_older: bool,
+    /// It may only be that the server does not know this way to begin.
+    pub may_want_another_revision: bool,
 }
 
 impl Ungreeted {
     pub fn for_good(reason: String) -> Self {
-        Self { reason, may_be_older: false }
+        Self { reason, may_want_another_revision: false }
     }
 }
 
-/// The SDK goes back to `initialize` when a server refuses `server/discover`. Some older ones crash on it, or
-/// answer nonsense, and need a fresh start.
-pub async fn in_either_revision<T, F>(open: impl Fn(ClientLifecycleMode) -> F) -> Result<T, String>
+/// Begins with `initialize`, which all but the newest servers take. An older one may ignore `server/discover`,
+/// and nothing tells that silence from a slow start.
+pub async fn over_stdio<T, F>(start: impl Fn(ClientLifecycleMode) -> F) -> Result<T, String>
+where
+    F: Future<Output = Result<T, Ungreeted>>,
+{
+    match start(ClientLifecycleMode::Initialize).await {
+        Err(Ungreeted { may_want_another_revision: true, reason }) => {
+            let newest = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
+            start(newest).await.map_err(|_| reason)
+        }
+        started => started.map_err(|fault| fault.reason),
+    }
+}
+
+/// Begins with `server/discover`, to do without a session. The SDK goes back to `initialize` when a server
+/// refuses that, but some older ones answer nonsense, or nothing.
+pub async fn over_http<T, F>(connect: impl Fn(ClientLifecycleMode) -> F) -> Result<T, String>
 where
     F: Future<Output = Result<T, Ungreeted>>,
 {
     let newest =
         ClientLifecycleMode::Auto { preferred_versions: vec![ProtocolVersion::LATEST], legacy_version: None };
-    let opened = match open(newest).await {
-        Err(Ungreeted { may_be_older: true, .. }) => open(ClientLifecycleMode::Initialize).await,
-        opened => opened,
+    let after_a_silence = async {
+        tokio::time::sleep(DISCOVERY_PATIENCE).await;
+        connect(ClientLifecycleMode::Initialize).await
     };
-    opened.map_err(|fault| fault.reason)
+    let connected = tokio::select! {
+        connected = connect(newest) => connected,
+        Ok(connected) = after_a_silence => Ok(connected),
+    };
+    match connected {
+        Err(Ungreeted { may_want_another_revision: true, .. }) => {
+            connect(ClientLifecycleMode::Initialize).await
+        }
+        connected => connected,
+    }
+    .map_err(|fault| fault.reason)
 }
 
 pub async fn greet<E, A>(
@@ -57,7 +84,7 @@ where
     let greeting = async {
         let service = client.serve_with_lifecycle(transport, lifecycle).await.map_err(|error| Ungreeted {
             reason: failure::of_a_greeting(&error),
-            may_be_older: !matches!(error, ClientInitializeError::LegacyFallbackFailed { .. }),
+            may_want_another_revision: !matches!(error, ClientInitializeError::LegacyFallbackFailed { .. }),
         })?;
         let tools = match service.list_all_tools_with_max_pages(MOST_PAGES).await {
             Ok(listed) => listed.items.into_iter().map(describe).collect(),

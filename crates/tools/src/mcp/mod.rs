@@ -20,7 +20,7 @@ use serde_json::Map;
 use tenure_core::operation::{CommandLine, McpCall, McpEnd, McpTool};
 use tenure_core::time::Span;
 
-use self::greeting::{Service, Ungreeted, greet, in_either_revision};
+use self::greeting::{Service, Ungreeted, greet, over_http, over_stdio};
 use crate::http::header_map;
 use crate::{LastWords, Place, Resident, Sandbox, clip};
 
@@ -46,7 +46,7 @@ impl McpClient {
         place: Place<'_>,
     ) -> Result<(Self, Vec<McpTool>), String> {
         let command = &command;
-        in_either_revision(|lifecycle| async move {
+        over_stdio(|lifecycle| async move {
             let started = sandbox.start(command.clone(), place).await;
             let (process, stdio) = started.map_err(|error| Ungreeted::for_good(error.to_string()))?;
             match greet(stdio.into_split(), lifecycle, command.timeout).await {
@@ -80,7 +80,7 @@ impl McpClient {
                 timeout,
             )
         };
-        let (service, tools) = in_either_revision(connect).await?;
+        let (service, tools) = over_http(connect).await?;
         Ok((Self::new(service, None), tools))
     }
 

@@ -103,14 +103,14 @@ impl Agent {
     /// A call that was cut off may have been billed, so its reservation counts as spent.
     pub(in crate::agent) fn forfeit(&mut self) {
         if let (Phase::Asking { reserved, .. }, Some(model)) = (&self.phase, &self.model) {
-            self.purse.spend(Amount::of(*reserved, model.price));
+            self.purse.spend(self.outsider.still_owed(Amount::of(*reserved, model.price)));
         }
     }
 
     pub(in crate::agent) fn charge(&mut self, tokens: Tokens, turns: u64) {
         let price = self.model.as_ref().and_then(|model| model.price);
         self.meter.charge(tokens, price);
-        self.purse.spend(Amount { turns, ..Amount::of(tokens, price) });
+        self.purse.spend(self.outsider.still_owed(Amount { turns, ..Amount::of(tokens, price) }));
     }
 
     fn measure_afresh(&mut self) {

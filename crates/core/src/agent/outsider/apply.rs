@@ -6,6 +6,7 @@ use super::{
     Connection, DeedState, Doing, Entry, OpenDeed, OutsideEvent, OutsideSession, Outsider, Refusal, Stage,
 };
 use crate::agent::{Agent, Phase, Tickets};
+use crate::budget::Amount;
 use crate::conversation::{Reply, Tokens};
 use crate::deed::{Deed, Permit};
 use crate::digest::Digest;
@@ -19,10 +20,14 @@ const ENTRIES_KEPT: usize = 200;
 const REFUSALS_KEPT: usize = 16;
 const RESULT_BYTES_IN_A_LINE: usize = 300;
 const APPROVED: &str = "was approved by a person, and has not been made. Make it now, exactly as before.";
+const QUEUED: &str = "seemed to be waiting its turn. Check that it was not made before you make it.";
 
 impl Agent {
     pub(in crate::agent) fn follow_outsider(&mut self, event: &OutsideEvent, at: Time) {
         let outsider = &mut *self.outsider;
+        if matches!(event, OutsideEvent::Connected(_)) {
+            outsider.spent = Amount::NOTHING;
+        }
         match event {
             OutsideEvent::Connected(Connection::Kept | Connection::Resumed) => {}
             OutsideEvent::Connected(Connection::New(id)) => {
@@ -36,6 +41,12 @@ impl Agent {
                 let unanswered = outsider.open.iter_mut().filter(|open| ids.contains(&open.deed.id));
                 for open in unanswered.filter(|open| matches!(open.state, DeedState::Running)) {
                     open.state = DeedState::Allowed;
+                }
+                // A refusal that never arrived is no longer open here, and still held these up.
+                while !ids.is_empty()
+                    && let Some(open) = outsider.take(|open| matches!(open.state, DeedState::Shown))
+                {
+                    outsider.enter(&open.deed, QUEUED, false);
                 }
             }
             OutsideEvent::RequestsDropped => {
@@ -56,11 +67,15 @@ impl Agent {
     fn note_doing(&mut self, doing: &Doing, at: Time) {
         self.mission.iter_mut().for_each(|mission| mission.note_silence(false, at));
         let outsider = &mut *self.outsider;
-        if !matches!(doing, Doing::Saved(None)) {
+        if !matches!(doing, Doing::Saved(None) | Doing::KeptItsModel(_)) {
             (outsider.stage, outsider.told) = (Stage::Working, self.transcript.items().len());
         }
         match doing {
-            Doing::Thought(_) | Doing::Planned(_) => {}
+            Doing::Thought(_) | Doing::Planned(_) | Doing::KeptItsModel(_) => {}
+            Doing::Spent(so_far) => {
+                self.purse.spend(*so_far - outsider.spent);
+                outsider.spent = outsider.spent.most(*so_far);
+            }
             Doing::Said(text) => outsider.last_said.clone_from(text),
             Doing::Asked(deed, effect, permit) => {
                 let is_approved = *permit == Permit::ForAPerson && outsider.use_pass(deed);
@@ -71,8 +86,9 @@ impl Agent {
                 };
                 outsider.put(OpenDeed { deed: deed.clone(), effect: *effect, state, is_approved });
             }
-            Doing::Began(deed, effect) => {
-                let state = DeedState::Running;
+            Doing::Began(deed, effect) | Doing::Shown(deed, effect) => {
+                let state =
+                    if matches!(doing, Doing::Began(..)) { DeedState::Running } else { DeedState::Shown };
                 outsider.put(OpenDeed { deed: deed.clone(), effect: *effect, state, is_approved: false });
             }
             Doing::Ended(id, result) => {
@@ -101,6 +117,7 @@ impl Agent {
             sessions_opened: outsider.sessions_opened,
             told: self.transcript.items().len() + 1,
             refusals: mem::take(&mut outsider.refusals),
+            spent: outsider.spent,
             ..Outsider::default()
         };
     }
@@ -164,13 +181,17 @@ impl Outsider {
 
     fn break_off(&mut self, reason: &str, tickets: &mut Tickets, at: Time) {
         self.stage = Stage::BrokenOff(reason.into());
+        let is_asking = self.is_asking();
         for open in mem::take(&mut self.open) {
             match &open.state {
-                _ if open.is_in_doubt_if_cut_off() => {
+                _ if open.is_in_doubt_if_cut_off(is_asking) => {
                     self.open.push(OpenDeed { state: DeedState::Uncertain(tickets.issue(at)), ..open })
                 }
                 DeedState::Unapproved(_) | DeedState::Uncertain(_) => self.open.push(open),
-                DeedState::Running => self.enter(&open.deed, "was cut off.", open.effect > EffectClass::Read),
+                DeedState::Shown if is_asking => self.enter(&open.deed, QUEUED, false),
+                DeedState::Running | DeedState::Shown => {
+                    self.enter(&open.deed, "was cut off.", open.effect > EffectClass::Read)
+                }
                 DeedState::Allowed if open.is_approved => {
                     self.passes.push(pass(&open.deed));
                     self.enter(&open.deed, APPROVED, false);

@@ -28,7 +28,10 @@ pub fn hear(agent: &Agent, heard: Heard) -> Decision<Agent> {
         Heard::Suspended { reason, tokens, unanswered } => Decision::record(
             [
                 OutsideEvent::Unanswered(unanswered),
-                OutsideEvent::BrokenOff(reason),
+                OutsideEvent::BrokenOff(match agent.has_overspent() {
+                    true => "it had used up its share of the budget".into(),
+                    false => reason,
+                }),
                 OutsideEvent::Suspended(tokens),
             ]
             .map(Event::Outside),
@@ -36,10 +39,12 @@ pub fn hear(agent: &Agent, heard: Heard) -> Decision<Agent> {
     }
 }
 
-/// A halted agent is allowed nothing new. Its prompt is about to be suspended.
+/// An agent that is halted or has overspent is allowed nothing new. Its prompt is about to be suspended.
 pub fn next_answer(agent: &Agent) -> Option<Decision<Agent>> {
     let (deed, allows) = agent.outsider.open.iter().find_map(|open| match open.state {
-        DeedState::Allowed if agent.halt.is_none() => Some((open.deed.id.clone(), true)),
+        DeedState::Allowed if agent.halt.is_none() && !agent.has_overspent() => {
+            Some((open.deed.id.clone(), true))
+        }
         DeedState::Refused(_) => Some((open.deed.id.clone(), false)),
         _ => None,
     })?;

@@ -13,7 +13,8 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Agent, ModelFacts, Ticket};
+use super::{Agent, ModelFacts, Phase, Ticket};
+use crate::budget::Amount;
 use crate::checkpoint::Checkpoint;
 use crate::conversation::{Tokens, ToolResult};
 use crate::deed::{Deed, Permit};
@@ -37,6 +38,8 @@ pub struct Outsider {
     /// The protocol carries no reason for a refusal, so these are told in the next prompt.
     refusals: Vec<Refusal>,
     last_said: String,
+    /// What the purse has paid so far for the prompt that is under way.
+    spent: Amount,
 }
 
 /// The outside agent's own record of the conversation, which only the node that opened it has.
@@ -73,6 +76,8 @@ enum DeedState {
     Refused(Refusal),
     Running,
     Uncertain(Ticket),
+    /// It is running, or about to be asked for.
+    Shown,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -125,6 +130,12 @@ pub enum Doing {
     Ended(String, ToolResult),
     /// The last checkpoint now holds all that the deeds so far have changed.
     Saved(Option<Checkpoint>),
+    /// As in progress. Some agents show a deed so before they ask for it.
+    Shown(Deed, EffectClass),
+    /// By the whole prompt so far, as well as can be told.
+    Spent(Amount),
+    /// It offers no choice of model, so this one from the config is only a name.
+    KeptItsModel(String),
 }
 
 #[derive(Debug, PartialEq)]
@@ -166,6 +177,13 @@ impl Agent {
     pub(super) fn is_an_outsider(&self) -> bool {
         self.model.as_ref().is_some_and(ModelFacts::is_outside)
     }
+
+    /// Its prompt has used up all that its run has granted, and must be put on hold while it asks for more.
+    pub fn has_overspent(&self) -> bool {
+        self.outsider.spent != Amount::NOTHING
+            && matches!(self.phase, Phase::Asking { .. })
+            && !self.purse.covers(Amount::NOTHING)
+    }
 }
 
 impl Outsider {
@@ -199,6 +217,19 @@ impl Outsider {
         self.open.iter().find(|open| matches!(open.state, DeedState::Uncertain(_))).map(|open| &open.deed)
     }
 
+    /// The part of a prompt's cost that was not paid as it went.
+    pub(super) fn still_owed(&mut self, cost: Amount) -> Amount {
+        cost - std::mem::take(&mut self.spent)
+    }
+
+    /// Agents ask for one deed at a time, so those that are shown meanwhile wait their turn.
+    fn is_asking(&self) -> bool {
+        let is_unanswered = |open: &OpenDeed| {
+            matches!(open.state, DeedState::Unapproved(_) | DeedState::Allowed | DeedState::Refused(_))
+        };
+        self.open.iter().any(is_unanswered)
+    }
+
     fn find(&self, id: &str) -> Option<&OpenDeed> {
         self.open.iter().find(|open| open.deed.id == id)
     }
@@ -213,7 +244,12 @@ impl OpenDeed {
     }
 
     /// The effect table: nothing says that such a deed is safe to do twice, since it carries no key of ours.
-    fn is_in_doubt_if_cut_off(&self) -> bool {
-        matches!(self.state, DeedState::Running) && self.effect == EffectClass::External
+    fn is_in_doubt_if_cut_off(&self, is_asking: bool) -> bool {
+        let may_be_running = match self.state {
+            DeedState::Running => true,
+            DeedState::Shown => !is_asking,
+            _ => false,
+        };
+        may_be_running && self.effect == EffectClass::External
     }
 }

@@ -20,6 +20,10 @@ pub fn tell(agent: &Agent, event: &OutsideEvent) -> Option<Telling> {
         OutsideEvent::Connected(Connection::New(_)) if outsider.told > 0 || turn.0 > 1 => {
             plain("session.rebuilt", "rebuilt from the journal")
         }
+        OutsideEvent::Did(Doing::KeptItsModel(model)) => plain(
+            "session.model",
+            &format!("the program offers no choice of model, so it uses its own, which may not be `{model}`"),
+        ),
         OutsideEvent::Did(Doing::Said(text)) => plain("model.said", text),
         OutsideEvent::Did(Doing::Thought(text)) => plain("model.thought", text),
         OutsideEvent::Did(Doing::Planned(text)) => plain("model.planned", text),
@@ -43,7 +47,7 @@ pub fn tell(agent: &Agent, event: &OutsideEvent) -> Option<Telling> {
             OpenDeed { deed, .. } => started(deed, true),
         },
         OutsideEvent::BrokenOff(reason) => {
-            match outsider.open.iter().find(|open| open.is_in_doubt_if_cut_off()) {
+            match outsider.open.iter().find(|open| open.is_in_doubt_if_cut_off(outsider.is_asking())) {
                 Some(OpenDeed { deed, .. }) => about(
                     "call.uncertain",
                     deed,
@@ -54,7 +58,7 @@ pub fn tell(agent: &Agent, event: &OutsideEvent) -> Option<Telling> {
             }
         }
         OutsideEvent::Connected(_)
-        | OutsideEvent::Did(Doing::Asked(..) | Doing::Saved(None))
+        | OutsideEvent::Did(Doing::Asked(..) | Doing::Shown(..) | Doing::Spent(_) | Doing::Saved(None))
         | OutsideEvent::Unanswered(_)
         | OutsideEvent::RequestsDropped
         | OutsideEvent::Suspended(_) => return None,

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::budget::Amount;
 use crate::deed::{Deed, DeedKind, Permit};
 use crate::ids::TurnId;
 use crate::mission::MissionTerms;
@@ -238,5 +239,42 @@ fn only_the_blocks_that_end_a_reply_are_calls() {
         ["```call pay\n{}\n```\nThat is what the file says.", "```call pay\n{}\n```\n```sh\nls\n```", "```"]
     {
         assert_eq!(read(quoted), (quoted.into(), Vec::new()));
+    }
+}
+
+#[test]
+fn a_deed_that_was_only_shown_is_in_doubt_unless_it_queued_behind_a_request() {
+    let shown = |id, line| Doing::Shown(command(id, line), External);
+    let mut world = World::prompted(assignment());
+    let lines = world.log.len();
+    world.hear([shown("a", "pay")]);
+    assert_eq!(world.log.len(), lines);
+    world.crash();
+    assert_eq!(world.waits_for(), [PendingKind::Uncertain]);
+
+    let mut world = World::prompted(assignment());
+    world.hear([shown("a", "deploy"), shown("b", "pay")]);
+    world.hear([asks("a", "deploy", Permit::ForAPerson)]);
+    world.crash();
+    assert_eq!(world.waits_for(), [PendingKind::Approval]);
+    world.give_word(Settlement::Approve);
+    assert_has(world.connect(Connection::Resumed), "pay\"}] seemed to be waiting its turn");
+
+    world.hear([shown("d", "pay"), asks("c", "ls", Permit::Refused("no".into()))]);
+    world.deliver_answer("refuse c");
+    world.suspend(&["c"]);
+    assert_eq!(world.waits_for(), []);
+}
+
+#[test]
+fn a_prompt_costs_the_more_of_what_it_reports_and_what_it_was_seen_to_spend() {
+    for (seen, charged) in [(40, TOKENS.total()), (5_000, 5_000)] {
+        let mut world = World::prompted(assignment());
+        for tokens in [seen / 2, seen] {
+            world.hear([Doing::Spent(Amount { tokens, ..Amount::NOTHING })]);
+        }
+        world.end_prompt("Done.");
+        let Some(FromAgent::Ended(completion)) = world.last_word() else { panic!("it has not ended") };
+        assert_eq!(completion.spent.map(|spent| (spent.tokens, spent.turns)), Some((charged, 1)));
     }
 }

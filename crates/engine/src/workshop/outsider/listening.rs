@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use serde_json::Value;
 use tenure_core::agent::{AgentOutcome, Doing, Heard, read_calls};
+use tenure_core::budget::{Amount, nano};
 use tenure_core::conversation::{FailureKind, ModelFailure, Reply, Tokens, ToolResult};
 use tenure_core::deed::{Deed, DeedKind, Permit};
 use tenure_core::ids::TurnId;
 use tenure_core::pack::EffectClass;
 use tenure_core::text::{abridged, json_or_text};
 use tenure_models::Admission;
-use tenure_models::acp::{Client, News, Stop, broken};
+use tenure_models::acp::{Client, News, Spending, Stop, broken};
 use tenure_workspace::Changed;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
@@ -189,13 +190,26 @@ impl Desk {
             News::Said(text) => Doing::Said(self.clean(text, self.shop.limits.output_bytes)),
             News::Thought(text) => Doing::Thought(self.clean(text, SHOWN_BYTES)),
             News::Planned(text) => Doing::Planned(self.clean(text, SHOWN_BYTES)),
-            News::Asked(deed) => {
+            News::KeptItsModel => Doing::KeptItsModel(self.program().name().into()),
+            News::Spent(Spending { tokens, usd }) => {
+                let price = self.chosen().facts.price;
+                let reported = Amount { nano_usd: price.map_or(0, |_| nano(usd)), ..Amount::NOTHING };
+                Doing::Spent(Amount::of(tokens, price).most(reported))
+            }
+            News::Shown(deed) => {
+                let effect = role.effect_of_deed(deed.kind, reach);
+                Doing::Shown(self.shorten(deed), effect)
+            }
+            News::Asked { deed, offers_once } => {
                 let (effect, whole) = (role.effect_of_deed(deed.kind, reach), self.shop.limits.output_bytes);
                 let permit = match role.rule_on_deed(&deed, reach) {
                     Permit::ForAPerson if deed.arguments().to_string().len() > whole => {
                         Permit::Refused("it needs approval, and is too large to show to a person".into())
                     }
                     Permit::Refused(reason) => Permit::Refused(self.clean(reason, NAME_BYTES)),
+                    _ if !offers_once => {
+                        Permit::Refused("the request offers no way to allow just this call".into())
+                    }
                     permit => permit,
                 };
                 let deed =

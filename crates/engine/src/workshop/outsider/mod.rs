@@ -13,7 +13,7 @@ use tenure_core::pack::{Confinement, Reach, Role};
 use tenure_core::text::tail;
 use tenure_core::time::Span;
 use tenure_models::acp::{Client, Program, broken};
-use tenure_tools::{Place, Resident};
+use tenure_tools::{Place, Relay, Resident};
 use tokio::sync::{Mutex, mpsc, watch};
 use tokio::time::timeout;
 
@@ -32,10 +32,15 @@ type Answer = (String, bool);
 
 #[derive(Default)]
 pub struct Outsider {
-    process: parking_lot::Mutex<Option<Box<Resident>>>,
+    process: parking_lot::Mutex<Option<Box<Process>>>,
     visit: Mutex<Visit>,
     /// To the job that listens. Each prompt has its own, so that a late answer cannot reach the next.
     answers: parking_lot::Mutex<Option<mpsc::UnboundedSender<Answer>>>,
+}
+
+struct Process {
+    resident: Resident,
+    _relay: Option<Relay>,
 }
 
 #[derive(Default)]
@@ -61,7 +66,7 @@ impl Outsider {
             return Default::default();
         };
         let tokens = timeout(CANCEL_PATIENCE, client.cancel()).await.ok().flatten();
-        (tokens.unwrap_or_default(), process.end().await.stderr)
+        (tokens.unwrap_or_default(), process.resident.end().await.stderr)
     }
 
     pub fn kill(&self) {
@@ -135,9 +140,17 @@ impl Desk {
 
         let secret_env = self.chosen().credentials(&self.shop.vault.secrets()).headers;
         let own_env = [("HOME".to_owned(), home.to_string_lossy().into_owned())];
+        let relay = self.open_relay().await?;
+        let fill = |text: &String| match &relay {
+            Some(Relay { url, stand_in, .. }) => {
+                text.replace(Program::RELAY_URL, url).replace(Program::RELAY_KEY, stand_in)
+            }
+            None => text.clone(),
+        };
+        let env = program.env.iter().map(|(name, value)| (name.clone(), fill(value)));
         let mut command = CommandLine {
-            argv: program.command.clone(),
-            env: own_env.into_iter().chain(program.env.clone()).chain(secret_env).collect(),
+            argv: program.command.iter().map(fill).collect(),
+            env: own_env.into_iter().chain(env).chain(secret_env).collect(),
             input: None,
             network: program.network,
             writes: self.own_role().may_change_files(),
@@ -157,7 +170,7 @@ impl Desk {
                 if matches!(connection, Connection::New(_)) {
                     fs::write(note, next.to_string()).map_err(unwritable)?;
                 }
-                *self.outsider.process.lock() = Some(process.into());
+                *self.outsider.process.lock() = Some(Process { resident: process, _relay: relay }.into());
                 Ok((client, connection))
             }
             // It has had no prompt, so nothing was spent. One that has never worked is most likely set up wrong.
@@ -171,6 +184,16 @@ impl Desk {
                 failure => failure,
             }),
         })
+    }
+
+    async fn open_relay(&self) -> Result<Option<Relay>, Trouble> {
+        let Some(provider) = self.program().base_url.clone() else { return Ok(None) };
+        let (vault, chosen) = (self.shop.vault.clone(), self.chosen().clone());
+        let key = move || chosen.credentials(&vault.secrets()).api_key;
+        let relay = Relay::open(provider, self.program().timeout.into(), key).await;
+        Ok(Some(
+            relay.map_err(|error| format!("cannot open a relay to the outside agent's provider: {error}"))?,
+        ))
     }
 
     /// Redacts the failure too.
