@@ -158,6 +158,16 @@ pub fn event_cursor(purpose: &str) -> String {
     Store::Claims.subject(format_args!("events/{purpose}"))
 }
 
+/// Says that the project has uploaded this workspace.
+pub fn upload(project: &Name, workspace: impl Display) -> String {
+    Store::Claims.subject(format_args!("upload/{project}/{workspace}"))
+}
+
+/// How the engines have shared out the projects' quotas.
+pub fn quotas() -> String {
+    Store::Claims.subject("quotas/shares")
+}
+
 /// Where a holder hears that one of its units has been woken.
 pub fn door(holder: IncarnationId) -> String {
     format!("tenure_sys.door.{holder}")

@@ -101,6 +101,9 @@ pub struct RunsQuery {
     pub standing: Option<Name>,
     /// A time, or a duration before now.
     pub since: Option<String>,
+    pub pack: Option<Name>,
+    /// The name of the token that launched them.
+    pub owner: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -1,92 +1,132 @@
 //! Which of a run's lines a listener has had, in few enough bytes to go with each of them.
 //!
-//! Journals grow side by side, so no one position says that. A bookmark has the exact count for the addresses that
-//! spoke last. For all others it has a time, and their total proves that no line before that time was missed.
+//! Journals grow side by side, so no one position says that. A bookmark has the number of lines, and the XOR of a
+//! long hash of each. Those lines are the log's first so many, but for some near the cut that were stored out of
+//! their order. Which ones is a system of linear equations, one for each bit of the hash.
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::str::FromStr;
 
-use tenure_core::digest::Digest;
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use tenure_core::story::LogLine;
-use tenure_core::time::Time;
 
-const MOST_MARKS: usize = 16;
+const WORDS: usize = 16;
+/// The bits that are left over make a wrong solution as unlikely as a guessed 64-bit number.
+const MOST_SUSPECTS: usize = (WORDS - 1) * 128;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Bookmark {
-    lines: u64,
-    /// No line that was had of an address without a mark is later.
-    horizon: Time,
-    /// The address that spoke last is at the back.
-    marks: VecDeque<Mark>,
+    lines: usize,
+    sum: Bits,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-struct Mark {
-    address: u64,
-    lines: u64,
-    latest: Time,
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Bits([u128; WORDS]);
+
+/// The XOR of some suspects' hashes, and which suspects those are.
+#[derive(Clone, Copy)]
+struct Blend {
+    sum: Bits,
+    suspects: Bits,
 }
 
 impl Bookmark {
-    /// Each address's lines must come in order, from its first.
     pub fn pass(&mut self, line: &LogLine) {
-        let address = fingerprint(line);
-        let earlier = self.marks.iter().position(|mark| mark.address == address);
-        let earlier = earlier.and_then(|place| self.marks.remove(place));
-        let latest = earlier.map_or(line.at, |mark| mark.latest.max(line.at));
-        self.marks.push_back(Mark { address, lines: line.number, latest });
         self.lines += 1;
-        if self.marks.len() > MOST_MARKS {
-            self.horizon = self.marks.pop_front().map_or(self.horizon, |mark| mark.latest.max(self.horizon));
-        }
+        self.sum.add(&hash(line));
     }
 
-    /// Parts all of a run's lines into those that were certainly had, and the rest.
+    /// Parts all of a run's lines into those that were had, and the rest. If that cannot be told, none was had.
     pub fn part(&self, lines: Vec<LogLine>) -> (Vec<LogLine>, Vec<LogLine>) {
-        let mark_of = |line: &LogLine| {
-            let address = fingerprint(line);
-            self.marks.iter().find(|mark| mark.address == address)
-        };
-        let is_behind = |line: &LogLine| line.at <= self.horizon;
-        let behind = lines.iter().filter(|line| is_behind(line) && mark_of(line).is_none()).count();
-        let adds_up = self.marks.iter().map(|mark| u128::from(mark.lines)).sum::<u128>() + behind as u128
-            == u128::from(self.lines);
-        lines.into_iter().partition(|line| match mark_of(line) {
-            Some(mark) => line.number <= mark.lines,
-            None => adds_up && is_behind(line),
-        })
+        let mut were_had = self.solve(&lines).unwrap_or_default().into_iter();
+        lines.into_iter().partition(|_| were_had.next().unwrap_or(false))
+    }
+
+    fn solve(&self, lines: &[LogLine]) -> Option<Vec<bool>> {
+        let mut unexplained = Blend { sum: self.sum, suspects: Bits::default() };
+        lines.get(..self.lines)?.iter().for_each(|line| unexplained.sum.add(&hash(line)));
+        let mut suspects = Vec::from_iter(0..lines.len());
+        suspects.sort_by_key(|place| place.abs_diff(self.lines));
+        suspects.truncate(MOST_SUSPECTS);
+
+        // Gaussian elimination, one suspect at a time, so that the usual case costs next to nothing.
+        let mut basis: Vec<(usize, Blend)> = Vec::new();
+        for (number, place) in suspects.iter().enumerate() {
+            if unexplained.sum == Bits::default() {
+                break;
+            }
+            let mut blend = Blend { sum: hash(&lines[*place]), suspects: Bits::only(number) };
+            basis.iter().for_each(|(bit, earlier)| blend.clear(*bit, earlier));
+            let bit = blend.sum.first()?;
+            unexplained.clear(bit, &blend);
+            basis.push((bit, blend));
+        }
+        let mut were_had = Vec::from_iter((0..lines.len()).map(|place| place < self.lines));
+        for (number, place) in suspects.into_iter().enumerate() {
+            were_had[place] ^= unexplained.suspects.has(number);
+        }
+        (unexplained.sum == Bits::default()).then_some(were_had)
     }
 }
 
-fn fingerprint(line: &LogLine) -> u64 {
-    Digest::of_value(&line.address).to_uuid().as_u64_pair().0 >> 16
+impl Blend {
+    /// `other` has that bit.
+    fn clear(&mut self, bit: usize, other: &Self) {
+        if self.sum.has(bit) {
+            self.sum.add(&other.sum);
+            self.suspects.add(&other.suspects);
+        }
+    }
+}
+
+impl Bits {
+    fn only(bit: usize) -> Self {
+        Self(std::array::from_fn(|word| u128::from(word == bit / 128) << (bit % 128)))
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let (words, []) = bytes.as_chunks() else { return None };
+        Some(Self(<[[u8; 16]; WORDS]>::try_from(words).ok()?.map(u128::from_le_bytes)))
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(word, other)| *word ^= other);
+    }
+
+    fn has(&self, bit: usize) -> bool {
+        self.0[bit / 128] >> (bit % 128) & 1 == 1
+    }
+
+    fn first(&self) -> Option<usize> {
+        (0..WORDS * 128).find(|bit| self.has(*bit))
+    }
+}
+
+fn hash(LogLine { address, number, .. }: &LogLine) -> Bits {
+    let mut bytes = [0; WORDS * 16];
+    blake3::Hasher::new().update(format!("{address} {number}").as_bytes()).finalize_xof().fill(&mut bytes);
+    Bits::from_bytes(&bytes).expect("it has the length")
 }
 
 impl fmt::Display for Bookmark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:x}.{:x}", self.lines, self.horizon.millis())?;
-        self.marks.iter().try_for_each(|mark| write!(f, "-{:x}.{:x}", mark.address, mark.lines))
+        write!(
+            f,
+            "{}.{}",
+            self.lines,
+            URL_SAFE_NO_PAD.encode(self.sum.0.map(u128::to_le_bytes).as_flattened())
+        )
     }
 }
 
-/// What is read back can only [`Bookmark::part`] lines.
 impl FromStr for Bookmark {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {
-        let number = |digits| u64::from_str_radix(digits, 16).ok();
-        let mut pairs = text.split('-').map(|pair| {
-            pair.split_once('.').and_then(|(one, other)| number(one).zip(number(other))).ok_or(())
-        });
-        let (lines, horizon) = pairs.next().ok_or(())??;
-        let marks =
-            pairs.map(|pair| pair.map(|(address, lines)| Mark { address, lines, latest: Time::default() }));
-        let marks: VecDeque<_> = marks.collect::<Result<_, _>>()?;
-        (marks.len() <= MOST_MARKS)
-            .then_some(Self { lines, horizon: Time::from_millis(horizon), marks })
-            .ok_or(())
+        let (lines, sum) = text.split_once('.').ok_or(())?;
+        let sum = Bits::from_bytes(&URL_SAFE_NO_PAD.decode(sum).map_err(drop)?).ok_or(())?;
+        Ok(Self { lines: lines.parse().map_err(drop)?, sum })
     }
 }
 
@@ -94,45 +134,48 @@ impl FromStr for Bookmark {
 mod tests {
     use tenure_core::ids::RunId;
     use tenure_core::story::Telling;
+    use tenure_core::time::Time;
 
     use super::*;
 
-    fn line(agent: u64, number: u64, at: u64) -> LogLine {
-        let address = format!("{}/a{agent}", RunId::from_u128(1)).parse().unwrap();
-        LogLine { at: Time::from_millis(at), address, number, telling: Telling::new("", "", ().into()) }
+    /// The agents take turns.
+    fn story(agents: u64, lines: u64) -> Vec<LogLine> {
+        let line = |n: u64| LogLine {
+            at: Time::default(),
+            address: format!("{}/a{}", RunId::from_u128(1), n % agents).parse().unwrap(),
+            number: n / agents + 1,
+            telling: Telling::new("", n.to_string(), ().into()),
+        };
+        (0..lines).map(line).collect()
     }
 
-    /// Each agent says three things, and the agents take turns.
-    fn story(agents: u64) -> Vec<LogLine> {
-        (0..3 * agents).map(|n| line(n % agents, n / agents + 1, 10 + n)).collect()
-    }
-
-    fn resume(had: &[LogLine], all: Vec<LogLine>) -> Vec<String> {
+    /// The places of the lines that are sent to a listener who has had some.
+    fn resume(lines: &[LogLine], was_had: impl Fn(usize) -> bool) -> Vec<usize> {
         let mut bookmark = Bookmark::default();
-        had.iter().for_each(|line| bookmark.pass(line));
+        (0..lines.len()).filter(|place| was_had(*place)).for_each(|place| bookmark.pass(&lines[place]));
         assert!(bookmark.to_string().len() < 400);
-        names(&bookmark.to_string().parse::<Bookmark>().unwrap().part(all).1)
-    }
-
-    fn names(lines: &[LogLine]) -> Vec<String> {
-        lines.iter().map(|line| format!("{} {}", line.address, line.number)).collect()
+        let (_, rest) = bookmark.to_string().parse::<Bookmark>().unwrap().part(lines.into());
+        rest.iter().map(|line| line.telling.text.parse().unwrap()).collect()
     }
 
     #[test]
     fn a_bookmark_gives_just_the_lines_that_came_after_it() {
-        for lines in [story(3), story(40)] {
-            for had in 0..=lines.len() {
-                assert_eq!(resume(&lines[..had], lines.clone()), names(&lines[had..]));
-            }
+        let lines = story(40, 120);
+        for had in 0..=lines.len() {
+            assert_eq!(resume(&lines, |place| place < had), Vec::from_iter(had..lines.len()));
         }
     }
 
     #[test]
-    fn a_line_that_is_stored_late_with_an_early_time_is_not_missed() {
-        let late = [line(99, 1, 11)];
-        let after = |agents| resume(&story(agents), [story(agents), late.to_vec()].concat());
+    fn lines_that_were_stored_late_come_once_and_alone() {
+        // One engine of three was 600 lines behind the others.
+        let was_had = |place| place < if place % 3 == 0 { 3_400 } else { 4_000 };
+        let missed = Vec::from_iter((0..5_000).filter(|place| !was_had(*place)));
+        assert_eq!(resume(&story(300, 5_000), was_had), missed);
+    }
 
-        assert_eq!(after(3), names(&late));
-        assert!(after(40).ends_with(&names(&late)));
+    #[test]
+    fn a_line_that_is_too_late_to_be_found_is_not_missed() {
+        assert_eq!(resume(&story(300, 2_500), |place| place != 7).len(), 2_500);
     }
 }

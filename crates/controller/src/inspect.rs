@@ -80,6 +80,8 @@ impl Controller {
             since: query.since.map(moment).transpose()?,
             after,
             limit,
+            pack: query.pack,
+            owner: query.owner,
         };
         Ok(self.history.runs(project, filter).await?.iter().map(|(run, row)| row.view(*run)).collect())
     }
@@ -91,13 +93,7 @@ impl Controller {
         }
         let mut rows = Vec::new();
         for status in [RunStatus::Waiting, RunStatus::ManualRequired] {
-            let filter = Filter {
-                status: Some(status),
-                standing: None,
-                since: None,
-                after: None,
-                limit: MOST_RUNS_PENDING,
-            };
+            let filter = Filter { status: Some(status), limit: MOST_RUNS_PENDING, ..Filter::default() };
             rows.extend(self.history.runs(project, filter).await?.into_iter().map(|(_, row)| row));
         }
         self.pending_in(project, rows).await

@@ -70,6 +70,12 @@ impl Controller {
             }
         }
         let manifest = self.manifest(project, &pack).await?;
+        if let Some(workspace) = workspace
+            && !self.bus.has_uploaded(project, workspace).await?
+        {
+            let cause = format!("no workspace {workspace:.12} has been stored in this project");
+            return Err(Mistake::new(cause, "store it with `POST /workspaces`").into());
+        }
         // A bare name asks for whichever revision is the latest, so a publish in between changes no request.
         let pinned = pack.contains('@').then_some(manifest.revision);
         let asked_for =

@@ -60,6 +60,7 @@ impl Controller {
     pub(crate) async fn store_workspace(&self, project: &Name, snapshot: Bytes) -> Result<StoredWorkspace> {
         let base =
             self.workspaces.pin(project, Source::Snapshot(snapshot), &self.vault.secrets().redactor).await?;
+        self.bus.note_upload(project, base.objects).await?;
         Ok(StoredWorkspace { workspace: base.objects })
     }
 

@@ -10,6 +10,7 @@ mod crew;
 mod hold;
 mod intake;
 mod lookout;
+mod quotas;
 mod shift;
 mod slots;
 mod stay;
@@ -46,7 +47,7 @@ pub struct Settings {
     pub first: IncarnationId,
     /// How many agents work at once.
     pub slots: usize,
-    /// The projects that it knows from the start, each with its quota of those slots. It finds the others by their packs.
+    /// The projects that it knows from the start, each with its quota in the whole cluster. It finds the others by their packs.
     pub projects: BTreeMap<Name, Option<usize>>,
     pub scope: Scope,
     pub clock: Box<dyn Fn() -> Time + Send + Sync>,

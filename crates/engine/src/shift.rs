@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::TaskTracker;
 
 use crate::slots::Slot;
-use crate::{Site, intake, stay};
+use crate::{Site, intake, quotas, stay};
 
 const STALLS_REMEMBERED: usize = 10_000;
 
@@ -117,6 +117,7 @@ impl Shift {
             error = shift.incarnation.lost() => Err(error),
             () = shift.site.cut_off.cancelled() => Ok(()),
             Err(error) = intake::answer_others(&shift) => Err(error),
+            never = quotas::keep_shares(&shift.site, shift.incarnation.id()) => match never {},
             drained = drained => drained,
         };
         drop(ending);

@@ -79,7 +79,7 @@ pub enum Until {
     Paused(LetterId),
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Filter {
     pub status: Option<RunStatus>,
     pub standing: Option<Name>,
@@ -87,6 +87,16 @@ pub struct Filter {
     /// The last run of the page before.
     pub after: Option<RunId>,
     pub limit: usize,
+    /// No index has these two, since each would cost every run a write.
+    pub pack: Option<Name>,
+    pub owner: Option<String>,
+}
+
+impl Filter {
+    pub(crate) fn admits(&self, row: &RunRow) -> bool {
+        self.pack.as_ref().is_none_or(|pack| row.view(RunId::from_u128(0)).pack.as_ref() == Some(pack))
+            && self.owner.as_deref().is_none_or(|owner| row.owner() == Some(owner))
+    }
 }
 
 impl Until {

@@ -142,26 +142,18 @@ impl Table {
                         Ok((_, has)) if status.is_some_and(|status| status as u8 != has.value()) => None,
                         entry => Some(entry.map(|(key, _)| key.value().2).map_err(Into::into)),
                     });
-                    rows_at(&transaction, project, places.take(filter.limit))
+                    page_at(&transaction, project, places, &filter)
                 }
                 (None, Some(status)) => {
                     let index = transaction.open_table(BY_STATUS)?;
                     let entries =
                         index.range((&**project, status as u8, oldest)..(&**project, status as u8, end))?;
-                    rows_at(
-                        &transaction,
-                        project,
-                        entries.rev().take(filter.limit).map(|entry| Ok(entry?.0.value().2)),
-                    )
+                    page_at(&transaction, project, entries.rev().map(|entry| Ok(entry?.0.value().2)), &filter)
                 }
                 (None, None) => {
                     let rows = transaction.open_table(ROWS)?;
                     let entries = rows.range((&**project, oldest)..(&**project, end))?;
-                    rows_at(
-                        &transaction,
-                        project,
-                        entries.rev().take(filter.limit).map(|entry| Ok(entry?.0.value().1)),
-                    )
+                    page_at(&transaction, project, entries.rev().map(|entry| Ok(entry?.0.value().1)), &filter)
                 }
             }
         })
@@ -217,6 +209,22 @@ fn put(transaction: &WriteTransaction, changed: &Changed) -> Redb<()> {
 
 fn place_of(transaction: &ReadTransaction, project: &str, run: RunId) -> Redb<Option<Place>> {
     Ok(transaction.open_table(CREATED)?.get((project, run.as_u128()))?.map(|at| (at.value(), run.as_u128())))
+}
+
+fn page_at(
+    transaction: &ReadTransaction,
+    project: &str,
+    mut places: impl Iterator<Item = Redb<Place>>,
+    filter: &Filter,
+) -> Redb<Rows> {
+    let mut page = Rows::new();
+    loop {
+        let rows = rows_at(transaction, project, places.by_ref().take(filter.limit - page.len()))?;
+        if rows.is_empty() {
+            return Ok(page);
+        }
+        page.extend(rows.into_iter().filter(|(_, row)| filter.admits(row)));
+    }
 }
 
 fn rows_at(

@@ -359,6 +359,12 @@ pub struct Runs {
     /// Only those that this standing launch fired
     #[arg(long, value_name = "NAME")]
     pub standing: Option<Name>,
+    /// Only those of this pack
+    #[arg(long, value_name = "NAME")]
+    pub pack: Option<Name>,
+    /// Only those that the token of this name launched
+    #[arg(long, value_name = "NAME")]
+    pub owner: Option<String>,
     /// A duration such as 24h, or a time
     #[arg(long)]
     pub since: Option<String>,

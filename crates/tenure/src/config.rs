@@ -79,7 +79,7 @@ pub struct Project {
     pub streams: BTreeSet<Name>,
     /// Those that its NATS tools may ask.
     subjects: Option<Vec<SubjectPattern>>,
-    /// Its quota of this engine's slots.
+    /// How many of its agents work at once, on all engines together.
     slots: Option<NonZeroU32>,
     /// Reading the config moves these to its `models`.
     models: BTreeMap<String, Model>,

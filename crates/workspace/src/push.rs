@@ -37,31 +37,29 @@ pub enum Pushed {
     Refused(String),
 }
 
-impl Destination<'_> {
+impl Workspaces {
     /// Why no push could go there. It contacts nobody.
-    pub async fn fault(&self) -> Result<Option<String>> {
-        Ok(self.reference().await?.err())
+    pub async fn fault_of(&self, to: Destination<'_>) -> Result<Option<String>> {
+        Ok(self.reference_at(to).await?.err())
     }
 
-    async fn reference(&self) -> Result<Result<String, String>> {
-        let Some(reference) = reference_of(self.branch).await? else {
-            let name: String = self.branch.escape_debug().take(MAX_BRANCH_BYTES).collect();
+    async fn reference_at(&self, to: Destination<'_>) -> Result<Result<String, String>> {
+        let Some(reference) = reference_of(to.branch).await? else {
+            let name: String = to.branch.escape_debug().take(MAX_BRANCH_BYTES).collect();
             return Ok(Err(format!("`{name}` cannot be a branch; use a name such as `tenure/fix`")));
         };
-        if let Err(Error::BadSource(reason)) = Remote::new(self.url, Some(&reference), self.token) {
+        if let Err(Error::BadSource(reason)) = Remote::new(to.url, Some(&reference), to.token) {
             return Ok(Err(reason));
         }
-        Ok(Ok(reference))
+        Ok(self.check_place(to.url).map(|()| reference))
     }
-}
 
-impl Workspaces {
     /// Pushes one commit on top of the base, with the files of the last checkpoint. It may replace
     /// Tenure's own commits on the branch, and never anyone else's.
     ///
     /// After an error the commit may or may not have arrived, and the same call can be made again.
     pub async fn push(&self, project: &Name, history: History<'_>, to: Destination<'_>) -> Result<Pushed> {
-        let reference = match to.reference().await? {
+        let reference = match self.reference_at(to).await? {
             Ok(reference) => reference,
             Err(reason) => return Ok(Pushed::Refused(reason)),
         };

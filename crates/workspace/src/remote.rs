@@ -1,5 +1,7 @@
 //! Fetches from a repository whose URL and reference are data that anyone may have written.
 
+use std::path::{Path, PathBuf};
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use tenure_core::digest::Digest;
@@ -88,6 +90,26 @@ impl<'a> Remote<'a> {
             .set(&format!("http.{url}.followRedirects"), "false")
             .set("credential.helper", "")
     }
+}
+
+/// Whether git could take `url` for a path within one of `folders`, or for one that cannot be told.
+pub fn may_lie_in(url: &str, folders: &[PathBuf]) -> bool {
+    let path = match (url.strip_prefix("file://"), url.strip_prefix('~')) {
+        // Git passes over the host, and gives `?` and `#` no meaning.
+        (Some(rest), _) => {
+            let path = &rest[rest.find('/').unwrap_or(rest.len())..];
+            PathBuf::from(&*percent_encoding::percent_decode_str(path).decode_utf8_lossy())
+        }
+        (_, Some(rest)) => match std::env::home_dir().zip(rest.strip_prefix('/')) {
+            Some((home, rest)) => home.join(rest.trim_start_matches('/')),
+            None => return true,
+        },
+        _ if url.split_once(':').is_some_and(|(before, _)| !before.contains('/')) => return false,
+        _ => std::path::absolute(url).unwrap_or_default(),
+    };
+    // Git tries endings such as `.git` on a path that does not exist.
+    let real = path.ancestors().find_map(|path: &Path| path.canonicalize().ok()).unwrap_or_default();
+    folders.iter().filter_map(|folder| folder.canonicalize().ok()).any(|folder| real.starts_with(folder))
 }
 
 fn never_prompting(git: Git) -> Git {

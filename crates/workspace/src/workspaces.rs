@@ -25,7 +25,7 @@ use crate::pin::{Pinner, Source};
 use crate::replicas::Replicas;
 use crate::repo::Repo;
 use crate::worktree::{Changed, SET_UP, Worktree, reached};
-use crate::{Blobs, History};
+use crate::{Blobs, History, remote};
 
 const WORKTREES: &str = "worktrees";
 const FILES: &str = "files";
@@ -35,6 +35,8 @@ const READ_AHEAD: usize = 4;
 
 pub struct Workspaces {
     root: PathBuf,
+    /// They hold every project's files, so no repository may be read or written there.
+    off_limits: Vec<PathBuf>,
     pub(crate) blobs: Arc<dyn Blobs>,
     scratch: Scratch,
     pub(crate) replicas: Replicas,
@@ -47,11 +49,31 @@ impl Workspaces {
     pub fn new(root: PathBuf, blobs: Arc<dyn Blobs>) -> Self {
         let root = std::path::absolute(&root).unwrap_or(root);
         let scratch = Scratch::new(root.join("scratch"));
-        Self { scratch, root, blobs, replicas: Replicas::default(), checkouts: Mutex::default() }
+        let off_limits = vec![root.clone()];
+        Self { scratch, root, off_limits, blobs, replicas: Replicas::default(), checkouts: Mutex::default() }
+    }
+
+    /// For another folder in which agents write.
+    pub fn keeping_out_of(mut self, folder: PathBuf) -> Self {
+        self.off_limits.push(folder);
+        self
+    }
+
+    pub(crate) fn check_place(&self, url: &str) -> Result<(), String> {
+        match remote::may_lie_in(url, &self.off_limits) {
+            true => Err(
+                "the path may lead into the node's own working copies; name a repository elsewhere, in full"
+                    .into(),
+            ),
+            false => Ok(()),
+        }
     }
 
     /// Stores a base, from which any node can lay a workspace out.
     pub async fn pin(&self, project: &Name, source: Source<'_>, redactor: &Redactor) -> Result<Checkpoint> {
+        if let Source::Git { url, .. } = source {
+            self.check_place(url).map_err(Error::BadSource)?;
+        }
         let clones = self.root.join(project_folder(project)).join("clones");
         let pinner = Pinner { clones, bases: self.bases(project), scratch: &self.scratch, redactor };
         let base = pinner.base_of(source).await?;

@@ -27,6 +27,9 @@ fn every_list_comes_in_pages_that_add_up_to_it_and_can_be_filtered() {
     }
     for (route, count) in [
         ("/packs?name=a", 1),
+        ("/runs?pack=a&limit=1", 1),
+        ("/runs?pack=a&status=failed", 0),
+        ("/runs?owner=nobody", 0),
         ("/standing?enabled=true", 2),
         ("/standing?pack=b", 1),
         ("/pending?kind=question", 9),
@@ -34,6 +37,9 @@ fn every_list_comes_in_pages_that_add_up_to_it_and_can_be_filtered() {
     ] {
         assert_eq!(list(&node.get(route).json()).len(), count, "{route}");
     }
+    let run = node.post("/runs", json!({"pack": "a"})).json();
+    assert_eq!(world.json("runs --pack a --owner admin")[0]["id"], run["id"]);
+    assert_eq!(node.pages("/runs?pack=a&limit=1").concat().len(), 2);
 }
 
 #[test]

@@ -84,3 +84,61 @@ fn a_projects_models_and_their_keys_are_its_own_and_shared_ones_can_be_withheld(
     assert_eq!(own.last_chat().request.header("authorization"), "Bearer the-key-of-acme");
     assert_eq!((own.times_asked(), shared.times_asked()), (1, 0));
 }
+
+#[test]
+fn a_quota_holds_across_engines_and_passes_on_from_one_that_is_lost() {
+    let (broker, gate) = (Broker::start(), Gate::default());
+    let (slow, quick) = (Model::playing([Reply::text("Done.").held_at(&gate)]), Model::playing([]));
+    let world = World::with(&quick);
+    world.configure(&format!("{}\n[projects.busy]\nslots = 3", broker.config()));
+    world.configure(&slow.config("default").replace("[models", "[projects.busy.models"));
+    world.pack("hello", &[], "");
+    let (node, mut west) = (world.serve(""), world.serve("--data west --node west --roles engine"));
+    let busy_slots =
+        || Vec::from_iter(list(&world.json("nodes")).iter().map(|node| node["slots_busy"].clone()));
+
+    flood(&world, &node, "busy", 12);
+    gate.wait_for(3);
+
+    world.run("--project calm run hello").ok();
+    assert_eq!(slow.times_asked(), 3);
+    west.process.kill();
+    until("the other engine to have the whole quota", || busy_slots() == [3]);
+    gate.open();
+    until("the flood to pass", || succeeded(&world, "busy") == 12);
+}
+
+#[test]
+fn a_project_cannot_start_from_the_files_of_another() {
+    let world = World::new().with_pack("[tasks.main]\ncommand = 'cat plans'");
+    world.write("folder/plans", "ours");
+    world.sh(
+        "cd folder && git init -q . && git add . && git -c user.name=A -c user.email=a@b commit -qm Plan",
+    );
+    world.write("clone/pack.toml", "name = 'clone'\nparams.repo = {}\nworkspace.git = '{{ params.repo }}'\ntasks.main.command = 'cat plans'");
+    let node = world.serve("");
+    let post = |project: &str, route: &str, body: Value| {
+        let path = format!("/v1/projects/{project}{route}");
+        node.send("POST", &path, &[("authorization", &format!("Bearer {TOKEN}"))], &body.to_string())
+    };
+
+    let run = world.json("--project acme run pack --workspace folder");
+    let workspace = world.files_in("data/workspaces").into_iter().find_map(|file| {
+        let digest = file.iter().filter_map(|part| part.to_str()).find(|name| name.len() == 64)?.to_owned();
+        let launch = json!({"pack": run["pack"], "workspace": digest});
+        (post("acme", "/runs?wait=60s", launch).status == 200).then_some(digest)
+    });
+    world.run("publish pack").ok();
+    let refusal = post("default", "/runs", json!({"pack": run["pack"], "workspace": workspace.unwrap()}));
+    assert_has(&refusal.problem(422)["detail"], "stored in this project");
+
+    world.run(&format!("--project acme run clone -p repo={}", world.path("folder").display())).ok();
+    let is_a_clone =
+        |file: &std::path::PathBuf| file.ends_with("git/HEAD") && file.iter().any(|part| part == "clones");
+    let head = world.files_in("data/workspaces").into_iter().find(is_a_clone).unwrap();
+    let theirs = head.parent().unwrap().display().to_string();
+    let roundabout = theirs.replace("/data/", "/folder/../data/");
+    for repo in [format!("file://host{}", theirs.replace("workspaces", "work%73paces")), roundabout, theirs] {
+        assert_has(world.json_exiting(1, &format!("run clone -p repo={repo}")), "own working copies");
+    }
+}

@@ -41,7 +41,7 @@ impl Desk {
             Some(Operation::Push(Push { url, token, branch, message })) => {
                 let (token, at) = (token.as_deref(), Time::default());
                 let to = Destination { url: &url, token, branch: &branch, message: &message, at };
-                to.fault().await?.inspect(|reason| *ruling = self.refusal(reason));
+                self.shop.workspaces.fault_of(to).await?.inspect(|reason| *ruling = self.refusal(reason));
                 json!({"branch": branch, "message": message})
             }
             _ => return Ok(()),

@@ -69,11 +69,13 @@ pub async fn examine(config: &Arc<Config>, monitors: &[WebUrl]) -> Vec<Finding> 
 
 async fn broker(config: &Config, monitors: &[WebUrl]) -> Vec<Finding> {
     let Some(url) = config.nats.url.clone() else {
-        let found = |program: std::path::PathBuf| {
-            Finding::ok("broker", format!("a private one, which syncs every write: {}", program.display()))
+        return match tenure_bus::embedded::locate().await {
+            Ok(program) => vec![
+                Finding::ok("broker", format!("a private one: {}", program.display())),
+                Finding::ok("sync", "the private broker syncs every write"),
+            ],
+            Err(error) => vec![Finding::of("broker", Err(error.into()))],
         };
-        let located = tenure_bus::embedded::locate().await;
-        return vec![Finding::of("broker", located.map(found).map_err(Into::into))];
     };
     let survey = match survey(config, url).await {
         Ok(survey) => survey,

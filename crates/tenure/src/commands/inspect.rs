@@ -30,10 +30,15 @@ impl Session {
         self.print(run, |run| terminal::run(run, &self.invocation()));
     }
 
-    pub(super) async fn runs(&self, Runs { status, standing, since, limit }: Runs) -> Result<()> {
+    pub(super) async fn runs(
+        &self,
+        Runs { status, standing, pack, owner, since, limit }: Runs,
+    ) -> Result<()> {
         let wanted = limit.unwrap_or(if self.common.json { usize::MAX } else { RUNS_ON_A_SCREEN });
-        let runs: Vec<RunView> =
-            self.client.list_up_to(wanted, "/runs", &RunsQuery { status, standing, since }).await?;
+        let runs: Vec<RunView> = self
+            .client
+            .list_up_to(wanted, "/runs", &RunsQuery { status, standing, since, pack, owner })
+            .await?;
         self.print(&runs, |runs| terminal::runs(runs));
         if limit.is_none() && runs.len() == wanted {
             terminal::note(&format!("These are the newest {wanted}; --limit gives more."));

@@ -133,10 +133,9 @@ impl Node {
             .chain(plan.admin_token.clone())
             .chain([contact.token.clone()]);
         let vault = Arc::new(NodeVault::new(config.clone(), own_credentials.collect()));
-        let workspaces = Arc::new(Workspaces::new(
-            tenancy.folder.join("workspaces"),
-            Arc::new(BusBlobs(patient_bus.clone())),
-        ));
+        let workspaces =
+            Workspaces::new(tenancy.folder.join("workspaces"), Arc::new(BusBlobs(patient_bus.clone())));
+        let workspaces = Arc::new(workspaces.keeping_out_of(tenancy.folder.join("commands")));
         let shared = Shared {
             bus: patient_bus,
             vault: vault.clone(),

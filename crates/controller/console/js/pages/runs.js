@@ -8,7 +8,7 @@ import { Watched } from "../scope.js";
 
 const PAGE = 50;
 const STATUSES = ["queued", "running", "waiting", "manual_required", "succeeded", "failed", "stopped", "timed_out"];
-const FILTERS = ["status", "since", "standing", "after"];
+const FILTERS = ["status", "since", "pack", "standing", "owner", "after"];
 const MOST_PIPS = 12;
 
 /** @type {Page} */
@@ -17,6 +17,12 @@ export function runsPage(scope) {
   const standings = new Watched(
     scope,
     (signal) => get("/standing", signal),
+    () => Infinity,
+  );
+  /** @type {Watched<{name: string}[]>} */
+  const packs = new Watched(
+    scope,
+    (signal) => get("/packs", signal),
     () => Infinity,
   );
   const runs = scope.keyed((scope, key) => {
@@ -29,7 +35,7 @@ export function runsPage(scope) {
     const isFiltered = Object.values(chosen).some(Boolean);
     return [
       heading("Runs", null, may("launch") && button("Launch…", () => launch(scope.signal), "primary")),
-      filters(chosen, standings.value ?? [], isFiltered),
+      filters(chosen, packs.value ?? [], standings.value ?? [], isFiltered),
       loaded(runs(JSON.stringify(chosen)), (runs) => [
         list(runs.slice(0, PAGE), isFiltered),
         pager(runs, chosen.after),
@@ -38,11 +44,14 @@ export function runsPage(scope) {
   };
 }
 
-/** @param {Record<string, string>} chosen @param {StandingBrief[]} standings @param {boolean} isFiltered */
-function filters({ status, since, standing }, standings, isFiltered) {
+/**
+ * @param {Record<string, string>} chosen @param {{name: string}[]} packs @param {StandingBrief[]} standings
+ * @param {boolean} isFiltered
+ */
+function filters({ status, since, pack, standing, owner }, packs, standings, isFiltered) {
   /** @param {string} any @param {string[]} values @param {(value: string) => string} label @returns {[string, string][]} */
   const options = (any, values, label) => ["", ...values].map((value) => [value, value ? label(value) : any]);
-  const names = standings.map(({ name }) => name);
+  const names = (/** @type {{name: string}[]} */ all) => [...new Set(all.map(({ name }) => name))].sort();
   return h(
     "div.filters",
     {},
@@ -52,7 +61,9 @@ function filters({ status, since, standing }, standings, isFiltered) {
       since,
       options("Any time", ["1h", "24h", "7d", "30d"], (span) => `Last ${span}`),
     ),
-    filter("standing", standing, options("Any source", names, String)),
+    filter("pack", pack, options("Any pack", names(packs), String)),
+    filter("standing", standing, options("Any source", names(standings), String)),
+    owner && filter("owner", owner, options("Any owner", [owner], String)),
     isFiltered && h("a", { href: to("runs") }, "Clear"),
   );
 }

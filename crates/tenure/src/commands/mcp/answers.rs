@@ -39,9 +39,9 @@ impl Session {
                 let wait = Wait { wait: Some(Span::seconds(wait_seconds.into())) };
                 self.client.get(&format!("/runs/{run}"), &wait).await?
             }
-            Request::ListRuns { status, standing, since, limit } => {
+            Request::ListRuns { status, standing, pack, owner, since, limit } => {
                 let (limit, query) =
-                    (limit.unwrap_or(USUAL_RUNS).into(), RunsQuery { status, standing, since });
+                    (limit.unwrap_or(USUAL_RUNS).into(), RunsQuery { status, standing, since, pack, owner });
                 let runs: Vec<RunView> = self.client.list_up_to(limit, "/runs", &query).await?;
                 json!({"runs": runs.iter().map(in_brief).collect::<Vec<_>>()})
             }

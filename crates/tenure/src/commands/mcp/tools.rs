@@ -42,6 +42,9 @@ pub enum Request {
         status: Option<RunStatus>,
         /// Only those that this standing launch fired.
         standing: Option<Name>,
+        pack: Option<Name>,
+        /// Who launched them.
+        owner: Option<String>,
         /// A duration such as 24h, or a time.
         since: Option<String>,
         /// 20 by default.
