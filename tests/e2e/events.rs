@@ -194,3 +194,16 @@ fn a_mission_and_a_standing_launch_tell_of_their_changes() {
     let change = listener.hear(1, "mission.changed").pop().unwrap();
     assert_eq!(json!([change["data"]["agent"], change["data"]["state"]]), json!(["work", "complete"]));
 }
+
+#[test]
+fn a_clients_message_on_an_events_subject_holds_nothing_up() {
+    let brokers = Brokers::one();
+    let world = brokers.world("").with_pack(ECHO);
+    let run = world.json("run pack -p word=a --detach");
+    let subject = format!("tenure.default.events.{}.run.ended", text(&run["id"]));
+    brokers.write(subject, r#"{"type": "stray"}"#);
+
+    let _node = world.serve("");
+
+    assert_eq!(Listener::on(&brokers).hear(1, "run.ended")[0]["subject"], run["id"]);
+}

@@ -94,7 +94,7 @@ pub struct Filter {
 
 impl Filter {
     pub(crate) fn admits(&self, row: &RunRow) -> bool {
-        self.pack.as_ref().is_none_or(|pack| row.view(RunId::from_u128(0)).pack.as_ref() == Some(pack))
+        self.pack.as_ref().is_none_or(|pack| row.pack() == Some(pack))
             && self.owner.as_deref().is_none_or(|owner| row.owner() == Some(owner))
     }
 }

@@ -1,6 +1,6 @@
 //! The stream in which integrations read events. Each is stored once, however often it is posted.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::{Duration, SystemTime};
 
 use async_nats::header::NATS_MESSAGE_ID;
@@ -92,12 +92,18 @@ async fn store(nats: &Nats, writes: &[Write]) -> Result<(), Fault> {
 async fn lacking(nats: &Nats, writes: &[Write]) -> Result<Vec<Write>, Fault> {
     let subjects: BTreeSet<_> = writes.iter().map(|write| write.subject.clone()).collect();
     let reads = stream::iter(subjects).map(|subject| ids_on(nats, subject)).buffer_unordered(READS_AT_ONCE);
-    let stored: HashSet<String> = reads.try_concat().await?;
-    let is_lacking = |write: &&Write| write.id.as_ref().is_none_or(|id| !stored.contains(id));
-    Ok(writes.iter().filter(is_lacking).cloned().collect())
+    let stored: HashMap<_, _> = reads.try_collect().await?;
+    let if_lacking = |write: &Write| {
+        let (ids, last) = &stored[&write.subject];
+        // A client may have published on the subject, and must not hold up every project's events.
+        let write = Write { expect: write.expect.map(|_| *last), ..write.clone() };
+        write.id.as_ref().is_none_or(|id| !ids.contains(id)).then_some(write)
+    };
+    Ok(writes.iter().filter_map(if_lacking).collect())
 }
 
-async fn ids_on(nats: &Nats, subject: String) -> Result<HashSet<String>, Fault> {
+/// Also gives the subject's last sequence.
+async fn ids_on(nats: &Nats, subject: String) -> Result<(String, (HashSet<String>, u64)), Fault> {
     let (events, mut ids, mut from) = (nats.stream(STREAM).await?, HashSet::new(), 1);
     loop {
         match events.get_first_raw_message_by_subject(&subject, from).await {
@@ -105,7 +111,9 @@ async fn ids_on(nats: &Nats, subject: String) -> Result<HashSet<String>, Fault> 
                 ids.extend(message.headers.get(NATS_MESSAGE_ID).map(ToString::to_string));
                 from = message.sequence + 1;
             }
-            Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => return Ok(ids),
+            Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => {
+                return Ok((subject, (ids, from - 1)));
+            }
             Err(error) => return Err(unavailable(error)),
         }
     }

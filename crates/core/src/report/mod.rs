@@ -345,6 +345,10 @@ impl RunRow {
         self.run.summary.as_ref().map_or(&[], |run| &run.finals)
     }
 
+    pub fn pack(&self) -> Option<&Name> {
+        Some(&self.run.summary.as_ref()?.pack)
+    }
+
     pub fn owner(&self) -> Option<&str> {
         Some(&self.run.summary.as_ref()?.owner)
     }
