@@ -75,7 +75,7 @@ async fn events(
         .map(|piece| Some(Ok(event("text", &piece))));
     // The text has no end of its own, so the lines give it one.
     let end = [Some(Ok(event(END, &json!({})).id(END))), None];
-    let lines = lines_after(bookmark, batches).map(Some).chain(stream::iter(end));
+    let lines = lines_after(*bookmark, batches).map(Some).chain(stream::iter(end));
     let all = stream::select(lines, texts).take_while(|next| ready(next.is_some())).filter_map(ready);
     Ok(Events(Some(while_admitted(api, bearer, all).boxed())))
 }
@@ -174,7 +174,7 @@ impl Describe for Events {
 }
 
 enum LastEvent {
-    Line(Bookmark),
+    Line(Box<Bookmark>),
     End,
 }
 
@@ -183,11 +183,13 @@ impl FromRequestParts<Api> for LastEvent {
 
     async fn from_request_parts(parts: &mut Parts, _: &Api) -> Result<Self> {
         match parts.headers.get("last-event-id").map(|id| String::from_utf8_lossy(id.as_bytes())).as_deref() {
-            None | Some("") => Ok(Self::Line(Bookmark::default())),
+            None | Some("") => Ok(Self::Line(Box::default())),
             Some(END) => Ok(Self::End),
-            Some(id) => {
-                id.parse().map(Self::Line).map_err(|()| malformed("`Last-Event-ID` is not an event's id"))
-            }
+            Some(id) => id
+                .parse()
+                .map(Box::new)
+                .map(Self::Line)
+                .map_err(|()| malformed("`Last-Event-ID` is not an event's id")),
         }
     }
 }
