@@ -159,8 +159,8 @@ pub fn event_cursor(purpose: &str) -> String {
 }
 
 /// Says that the project has uploaded this workspace.
-pub fn upload(project: &Name, workspace: impl Display) -> String {
-    Store::Claims.subject(format_args!("upload/{project}/{workspace}"))
+pub fn upload(project: impl Display, workspace: impl Display) -> String {
+    Store::Claims.subject(format_args!("uploads/of.{project}.{workspace}"))
 }
 
 /// How the engines have shared out the projects' quotas.

@@ -151,15 +151,20 @@ fn a_blob_that_is_stored_again_while_it_is_a_suspect_survives() {
         for content in &contents {
             digests.push(bus.put_blob(content.clone().into()).await.unwrap());
         }
+        let project = "acme".parse().unwrap();
+        for digest in &digests {
+            bus.note_upload(&project, *digest).await.unwrap();
+        }
         let suspects = sweeper.collect_blobs(Suspects::default()).await.unwrap();
         for content in &contents[..2] {
-            bus.put_blob(content.clone().into()).await.unwrap();
+            bus.note_upload(&project, bus.put_blob(content.clone().into()).await.unwrap()).await.unwrap();
         }
         sweeper.collect_blobs(suspects).await.unwrap();
 
         let mut are_there = Vec::new();
         for digest in digests {
             are_there.push(nats.get_blob(digest).await.is_ok());
+            assert_eq!(bus.has_uploaded(&project, digest).await.ok().as_ref(), are_there.last());
         }
         assert_eq!(are_there, [true, true, false, false]);
     });

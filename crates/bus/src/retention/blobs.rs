@@ -21,6 +21,8 @@ use crate::{Error, Result};
 #[derive(Default)]
 pub struct Suspects {
     horizon: u64,
+    /// The same for the notes of whose a workspace is, which go with its blob.
+    last_upload: u64,
     digests: HashSet<Digest>,
 }
 
@@ -34,12 +36,16 @@ impl Sweeper {
         {
             self.strike_those_named_in(store, &mut unused).await?;
         }
-        for digest in unused.intersection(&suspects.digests) {
-            blobs::purge(&self.nats, *digest, suspects.horizon).await?;
+        let doomed = &unused & &suspects.digests;
+        for note in self.bus.uploads_of(&doomed).await? {
+            self.nats.purge_in(Store::Claims.stream(), Some(&note), suspects.last_upload).await?;
+        }
+        for digest in doomed {
+            blobs::purge(&self.nats, digest, suspects.horizon).await?;
         }
         unused.retain(|digest| !suspects.digests.contains(digest));
         let horizon = if unused.is_empty() { 0 } else { blobs::draw_horizon(&self.nats).await? };
-        Ok(Suspects { horizon, digests: unused })
+        Ok(Suspects { horizon, last_upload: self.bus.last_upload().await?, digests: unused })
     }
 
     /// It looks for the stored form of a digest, so that no new kind of reference can be overlooked.
