@@ -161,3 +161,16 @@ fn nothing_is_overwritten_and_no_damaged_file_or_unfinished_restore_is_used() {
     on_it("restore saved").ok();
     on_it("runs").ok().prints("succeeded");
 }
+
+#[test]
+fn a_firing_after_a_restore_does_not_get_the_call_keys_of_one_that_was_lost() {
+    let world =
+        World::new().with_pack("tools.key.command = ['echo', '{{ call.key }}']\ntasks.main.tool = 'key'");
+    add_standing(&world, "");
+    world.run("backup saved").ok();
+    let lost = world.json("standing fire s");
+
+    world.run("--data new restore saved").ok();
+
+    assert_ne!(world.json("--data new standing fire s")["output"], lost["output"]);
+}

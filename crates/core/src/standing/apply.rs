@@ -155,13 +155,19 @@ impl Standing {
             trigger: arrival.cause,
             key: Some(arrival.key.clone()).filter(|key| !key.is_empty()),
             decision,
-            run: (decision == Fate::Launched).then(|| RunId::derive((&self.id, self.origin, number))),
+            run: (decision == Fate::Launched).then(|| self.run_of(number, arrival)),
             outcome: None,
             reason,
             behind,
             by: arrival.by.clone(),
             request: arrival.request,
         }
+    }
+
+    /// A restore hands numbers out again. By its number alone, a new firing would get the call keys of a lost
+    /// one, and a server that deduplicates would drop its calls.
+    fn run_of(&self, number: u64, arrival: &Arrival) -> RunId {
+        RunId::derive((&self.id, self.origin, number, arrival.request.ok_or(arrival.slot)))
     }
 
     /// History and cursor are those of the moment when the firing leaves the queue.

@@ -86,3 +86,19 @@ fn deleting_drops_the_queue_and_a_run_that_outlives_it_leaves_nothing_behind() {
     let run = series.start(json!(3));
     assert_eq!((series.history_of(run), &series.occasion_of(run).cursor), (vec![], &Value::Null));
 }
+
+#[test]
+fn after_a_restore_only_the_same_firing_gives_the_same_run() {
+    let run_after = |outage| {
+        let mut series = Series::of(EVERY_MINUTE);
+        series.instruct(Instruction::Restored);
+        series.park_for(outage);
+        series.instruct(Instruction::Resume);
+        series.sleep();
+        (series.last_firing().number, series.last_firing().run.unwrap())
+    };
+    let (lost, new) = (run_after(Span::ZERO), run_after(MINUTE));
+    assert_eq!(lost, run_after(Span::ZERO));
+    assert_eq!(lost.0, new.0);
+    assert_ne!(lost.1, new.1);
+}
