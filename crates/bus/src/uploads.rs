@@ -24,11 +24,13 @@ impl Bus {
         Ok(last.map_or(0, |last| last.sequence))
     }
 
-    /// The subjects of the notes on these workspaces.
-    pub(crate) async fn uploads_of(&self, workspaces: &HashSet<Digest>) -> Result<Vec<String>> {
-        let digest = |subject: &str| subject.rsplit('.').next()?.parse().ok();
+    /// The subject of each note on one of these workspaces, and which one that is.
+    pub(crate) async fn uploads_of(&self, workspaces: &HashSet<Digest>) -> Result<Vec<(String, Digest)>> {
         let notes = self.link.subjects(Store::Claims, &subjects::upload('*', '*')).await?;
-        let is_meant = |note: &String| digest(note).is_some_and(|digest| workspaces.contains(&digest));
-        Ok(notes.into_iter().filter(is_meant).collect())
+        let if_meant = |note: String| {
+            let digest = note.rsplit('.').next()?.parse().ok()?;
+            workspaces.contains(&digest).then_some((note, digest))
+        };
+        Ok(notes.into_iter().filter_map(if_meant).collect())
     }
 }

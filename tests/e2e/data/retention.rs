@@ -151,21 +151,49 @@ fn a_blob_that_is_stored_again_while_it_is_a_suspect_survives() {
         for content in &contents {
             digests.push(bus.put_blob(content.clone().into()).await.unwrap());
         }
-        let project = "acme".parse().unwrap();
-        for digest in &digests {
-            bus.note_upload(&project, *digest).await.unwrap();
-        }
         let suspects = sweeper.collect_blobs(Suspects::default()).await.unwrap();
         for content in &contents[..2] {
-            bus.note_upload(&project, bus.put_blob(content.clone().into()).await.unwrap()).await.unwrap();
+            bus.put_blob(content.clone().into()).await.unwrap();
         }
         sweeper.collect_blobs(suspects).await.unwrap();
 
         let mut are_there = Vec::new();
         for digest in digests {
             are_there.push(nats.get_blob(digest).await.is_ok());
-            assert_eq!(bus.has_uploaded(&project, digest).await.ok().as_ref(), are_there.last());
         }
         assert_eq!(are_there, [true, true, false, false]);
     });
+}
+
+#[test]
+fn an_uploaded_workspace_stays_for_a_grace_after_the_last_launch_that_could_name_it() {
+    let brokers = Brokers::one();
+    let (bus, nats, sweeper) = connect(&brokers, HASTY);
+    block_on(async {
+        let (project, workspace) = ("acme".parse().unwrap(), bus.put_blob("files".into()).await.unwrap());
+        bus.note_upload(&project, workspace).await.unwrap();
+        let mut suspects = Suspects::default();
+        for (may_be_named, is_there) in [(true, true), (false, true), (false, false)] {
+            suspects = sweeper.collect_blobs(suspects).await.unwrap();
+            assert_eq!(bus.has_uploaded(&project, workspace).await.unwrap(), may_be_named);
+            assert_eq!(nats.get_blob(workspace).await.is_ok(), is_there);
+        }
+    });
+}
+
+/// A backup has one if reports were purged while it was being taken.
+#[test]
+fn a_gap_in_the_reports_does_not_hold_retention_up() {
+    let brokers = Brokers::one();
+    let world = brokers.world("").with_pack("tasks.main.command = \"true\"");
+    let _node = world.serve("");
+    for _ in 0..2 {
+        world.run("run pack").ok();
+    }
+    let deleted = brokers.request("$JS.API.STREAM.MSG.DELETE.TENURE_REPORTS", r#"{"seq": 2}"#);
+    assert_eq!(deleted.unwrap()["success"], true);
+
+    let _sweeping = sweep_on(&brokers, &world, HASTY);
+
+    until("the reports to go", || state(&brokers, "TENURE_REPORTS", "first_seq") > 3);
 }

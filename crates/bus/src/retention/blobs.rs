@@ -21,7 +21,7 @@ use crate::{Error, Result};
 #[derive(Default)]
 pub struct Suspects {
     horizon: u64,
-    /// The same for the notes of whose a workspace is, which go with its blob.
+    /// The same for the notes of whose a workspace is.
     last_upload: u64,
     digests: HashSet<Digest>,
 }
@@ -36,14 +36,16 @@ impl Sweeper {
         {
             self.strike_those_named_in(store, &mut unused).await?;
         }
-        let doomed = &unused & &suspects.digests;
-        for note in self.bus.uploads_of(&doomed).await? {
+        let mut doomed = &unused & &suspects.digests;
+        // A launch may just have seen that its workspace is there, so the blob outlasts that note by a grace.
+        for (note, digest) in self.bus.uploads_of(&doomed).await? {
             self.nats.purge_in(Store::Claims.stream(), Some(&note), suspects.last_upload).await?;
+            doomed.remove(&digest);
         }
-        for digest in doomed {
-            blobs::purge(&self.nats, digest, suspects.horizon).await?;
+        for digest in &doomed {
+            blobs::purge(&self.nats, *digest, suspects.horizon).await?;
         }
-        unused.retain(|digest| !suspects.digests.contains(digest));
+        unused.retain(|digest| !doomed.contains(digest));
         let horizon = if unused.is_empty() { 0 } else { blobs::draw_horizon(&self.nats).await? };
         Ok(Suspects { horizon, last_upload: self.bus.last_upload().await?, digests: unused })
     }

@@ -9,7 +9,7 @@ use tenure_core::time::Time;
 
 use super::Sweeper;
 use crate::batch::LARGEST_GROUP;
-use crate::broker::{Fault, Store};
+use crate::broker::Store;
 use crate::nats::{EVENTS, Payloads};
 use crate::{Carried, POSTED, Result, reports, subjects};
 
@@ -38,8 +38,9 @@ impl Sweeper {
             && message.time() < cutoff
         {
             let sequence = message.stored.sequence;
+            // Another node is purging, or was while the backup that this came from was taken.
             if through.is_some_and(|last| sequence != last + 1) {
-                return Err(Fault::Unavailable("another node is purging the reports".into()).into());
+                break;
             }
             let reports = reports::unpack(self.bus.link.clone(), message.stored).await?.reports;
             // A newer build can read them. Damaged ones are lost to every history alike.
