@@ -12,7 +12,7 @@ use rustls::ClientConfig;
 use rustls_platform_verifier::ConfigVerifierExt;
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout_at};
 use tower_service::Service;
 use url::{Position, Url};
 
@@ -50,14 +50,16 @@ impl Dialer {
         Self { tcp, proxies, tls: OnceCell::new(), patience }
     }
 
-    pub async fn dial(&self, url: &Url, within: Duration) -> Result<Box<Line>, Error> {
+    pub async fn dial(&self, url: &Url, deadline: Instant) -> Result<Box<Line>, Error> {
         let server = uri(&format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPort]))?;
         let proxy = self.proxies.intercept(&server);
         let forwarder = proxy.clone().filter(|_| !is_secure(&server));
-        let socket = match timeout(self.patience.min(within), self.connect(server, proxy)).await {
-            Ok(socket) => socket.map_err(|cause| Error::Unconnected(root_cause(&*cause)))?,
-            Err(_) => return Err(Error::Unconnected("it timed out".into())),
-        };
+        let socket =
+            match timeout_at(deadline.min(Instant::now() + self.patience), self.connect(server, proxy)).await
+            {
+                Ok(socket) => socket.map_err(|cause| Error::Unconnected(root_cause(&*cause)))?,
+                Err(_) => return Err(Error::Unconnected("it timed out".into())),
+            };
         Line::open(socket, url, forwarder).await.map(Box::new)
     }
 

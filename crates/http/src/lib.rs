@@ -90,9 +90,11 @@ impl Client {
             return Err(Error::Unsendable("the URL's scheme is neither http nor https".into()));
         }
         let mut deadline = Box::pin(sleep(timeout));
-        let mut line = match self.pool.take(origin(url)) {
+        let pooled = self.pool.take(origin(url));
+        let mut may_be_stale = pooled.is_some();
+        let mut line = match pooled {
             Some(line) => line,
-            None => Box::pin(self.dialer.dial(url, timeout)).await?,
+            None => Box::pin(self.dialer.dial(url, deadline.deadline())).await?,
         };
         headers.entry(HOST).or_insert_with(|| line.host.clone());
         headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(USER_AGENT_TEXT));
@@ -104,8 +106,20 @@ impl Client {
         *request.uri_mut() = line.target(url, &mut headers)?;
         (*request.method_mut(), *request.headers_mut()) = (method, headers);
 
-        let answer = line.send(request);
-        let (head, body) = line.drive(answer, &mut deadline).await?.map_err(broken)?.into_parts();
+        let (head, body) = loop {
+            let answer = line.send(request);
+            let mut failure = match line.drive(answer, &mut deadline).await? {
+                Ok(response) => break response.into_parts(),
+                Err(failure) => failure,
+            };
+            // hyper hands a request back only if it has written none of it.
+            request = match failure.take_message() {
+                None => return Err(broken(failure.into_error())),
+                Some(unsent) if std::mem::take(&mut may_be_stale) => unsent,
+                Some(_) => return Err(Error::Unconnected(root_cause(&failure.into_error()))),
+            };
+            line = Box::pin(self.dialer.dial(url, deadline.deadline())).await?;
+        };
         let (status, headers, pool) = (head.status, head.headers, self.pool.clone());
         Ok(Response { status, headers, body, line: Some(line), pool, deadline })
     }

@@ -10,6 +10,7 @@ use http::header::PROXY_AUTHORIZATION;
 use http::{HeaderMap, HeaderValue, Uri};
 use http_body_util::Full;
 use hyper::body::Incoming;
+use hyper::client::conn::TrySendError;
 use hyper::client::conn::http1::{Connection, SendRequest, handshake};
 use hyper::rt::{Read, Write};
 use hyper_util::client::proxy::matcher::Intercept;
@@ -17,6 +18,8 @@ use tokio::time::Sleep;
 use url::{Position, Url};
 
 use crate::{Error, origin, root_cause, uri};
+
+type Failure = TrySendError<http::Request<Full<Bytes>>>;
 
 pub trait Socket: Read + Write + Send + Unpin {}
 
@@ -56,11 +59,12 @@ impl Line {
     pub fn send(
         &mut self,
         request: http::Request<Full<Bytes>>,
-    ) -> impl Future<Output = hyper::Result<http::Response<Incoming>>> + use<> {
-        self.sender.send_request(request)
+    ) -> impl Future<Output = Result<http::Response<Incoming>, Failure>> + use<> {
+        self.sender.try_send_request(request)
     }
 
-    /// Only this connection can make `work` ready, so nothing else need wake the task.
+    /// Only this connection can make `work` ready, so nothing else need wake the task. If `work` is pending only
+    /// because the task has spent its budget, so is the deadline, which then has the task polled again.
     pub async fn drive<T>(
         &mut self,
         work: impl Future<Output = T>,

@@ -1,5 +1,6 @@
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::task::coop::{consume_budget, has_budget_remaining};
 
 use super::*;
 
@@ -28,10 +29,17 @@ async fn answer(peer: &mut Peer, reply: &str) -> String {
     head.to_lowercase()
 }
 
-async fn get(client: &Client, url: &str) -> Result<Vec<u8>, Error> {
+fn client() -> Client {
+    Client::through(Matcher::builder().build_lossy(), PATIENCE, PATIENCE)
+}
+
+async fn send(client: &Client, url: &str) -> Result<Response, Error> {
     let (url, headers) = (&url.parse().unwrap(), HeaderMap::new());
-    let request = Request { method: Method::GET, url, headers, body: Bytes::new(), timeout: PATIENCE };
-    let (mut response, mut body) = (client.send(request).await?, Vec::new());
+    client.send(Request { method: Method::GET, url, headers, body: Bytes::new(), timeout: PATIENCE }).await
+}
+
+async fn get(client: &Client, url: &str) -> Result<Vec<u8>, Error> {
+    let (mut response, mut body) = (send(client, url).await?, Vec::new());
     while let Some(chunk) = response.chunk().await? {
         body.extend(chunk);
     }
@@ -41,10 +49,7 @@ async fn get(client: &Client, url: &str) -> Result<Vec<u8>, Error> {
 #[tokio::test]
 async fn a_connection_is_reused_until_the_server_closes_it() {
     let (listener, address) = listen().await;
-    let (client, url) = (
-        Client::through(Matcher::builder().build_lossy(), PATIENCE, PATIENCE),
-        format!("http://a%40b:c@{address}/x?y#z"),
-    );
+    let (client, url) = (client(), format!("http://a%40b:c@{address}/x?y#z"));
     let (body, (head, mut peer)) = tokio::join!(get(&client, &url), async {
         let mut peer = accept(&listener).await;
         (answer(&mut peer, OK).await, peer)
@@ -60,6 +65,54 @@ async fn a_connection_is_reused_until_the_server_closes_it() {
     assert!(
         tokio::join!(get(&client, &url), async { answer(&mut accept(&listener).await, OK).await }).0.is_ok()
     );
+}
+
+/// Gives the server's end of the connection.
+async fn answer_anew(listener: &TcpListener, reply: &str) -> Peer {
+    let mut peer = accept(listener).await;
+    answer(&mut peer, reply).await;
+    peer
+}
+
+#[tokio::test]
+async fn a_request_that_a_closed_connection_never_carried_goes_on_a_new_one() {
+    let (listener, address) = listen().await;
+    let (client, url) = (client(), format!("http://{address}"));
+    drop(tokio::join!(get(&client, &url), answer_anew(&listener, OK)));
+    tokio::task::yield_now().await;
+
+    tokio::spawn(async move { answer_anew(&listener, OK).await });
+    // A busy task is not shown the close until it has yielded.
+    while has_budget_remaining() {
+        consume_budget().await;
+    }
+    assert_eq!(get(&client, &url).await.unwrap(), b"hi");
+}
+
+#[tokio::test]
+async fn a_request_that_the_server_may_have_seen_is_not_sent_again() {
+    let (listener, address) = listen().await;
+    let (client, url) = (client(), format!("http://{address}"));
+    let (_, mut peer) = tokio::join!(get(&client, &url), answer_anew(&listener, OK));
+    drop(listener);
+
+    let (outcome, _) = tokio::join!(get(&client, &url), async move { answer(&mut peer, "").await });
+
+    assert!(matches!(outcome, Err(Error::Broken(_))), "{outcome:?}");
+}
+
+#[tokio::test]
+async fn the_rest_of_a_body_that_was_left_unread_is_not_taken_for_the_next_reply() {
+    let (listener, address) = listen().await;
+    let (client, url) = (client(), format!("http://{address}"));
+    let lookalike = OK.replace("hi", "no");
+    let start = format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n", lookalike.len());
+    let (unread, mut first) = tokio::join!(send(&client, &url), answer_anew(&listener, &start));
+    drop(unread);
+
+    let _ = first.write_all(lookalike.as_bytes()).await;
+
+    assert_eq!(tokio::join!(get(&client, &url), answer_anew(&listener, OK)).0.unwrap(), b"hi");
 }
 
 #[tokio::test]
