@@ -1,5 +1,11 @@
 //! Publishing, launching and finding runs.
 
+use std::io::Write;
+use std::net::TcpStream;
+
+use tenure_bus::broker::Store;
+
+use crate::cluster::rig::Brokers;
 use crate::support::*;
 
 fn hello() -> (Model, World) {
@@ -100,4 +106,21 @@ fn runs_are_listed_newest_first_even_after_the_history_file_is_deleted() {
     assert_eq!(world.json("runs --status succeeded"), json!([ended]));
     assert_eq!(world.json("runs --since 2100-01-01T00:00:00Z"), json!([]));
     world.run("runs").ok().prints(text(&ended["id"]));
+}
+
+#[test]
+fn a_run_is_listed_though_its_launcher_hangs_up_before_any_engine_has_it() {
+    let brokers = Brokers::one();
+    let world = brokers.world("").with_pack("tasks.main.command = 'true'");
+    let node = world.serve("--roles controller,history");
+    world.run("publish pack").ok();
+    let mut launcher = TcpStream::connect(node.url.strip_prefix("http://").unwrap()).unwrap();
+    let (start, body) = ("POST /v1/projects/default/runs?wait=60s HTTP/1.1", r#"{"pack": "pack"}"#);
+    let headers = format!("host: node\r\nauthorization: Bearer {TOKEN}\r\ncontent-length: {}", body.len());
+    write!(launcher, "{start}\r\n{headers}\r\n\r\n{body}").unwrap();
+    until("the launch", || brokers.writes_to(Store::Inboxes) > 0);
+
+    drop(launcher);
+
+    until("the run to be listed", || world.json("runs")[0]["status"] == "queued");
 }

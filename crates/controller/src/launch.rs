@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use scopeguard::ScopeGuard;
 use serde_json::Value;
-use tenure_bus::Launched;
+use tenure_bus::{Bus, Launched};
 use tenure_core::digest::Digest;
 use tenure_core::ids::{LetterId, Name, RunId, UnitId};
 use tenure_core::letter::{Content, Inheritance, Job, Launch, Letter, Needs, Request};
@@ -234,7 +235,22 @@ impl Controller {
             key: given,
         });
         let letter = Letter { id: LetterId::from_key(&key), content: Content::Launch(launch.clone()) };
-        let launched = self.bus.launch(&unit, &letter).await.map_err(|error| match error {
+        let if_hung_up = scopeguard::guard((), |()| {
+            tokio::spawn(see_through(self.bus.clone(), unit.clone(), letter.clone()));
+        });
+        let run = self.store(&unit, &letter, launch, wait).await;
+        ScopeGuard::into_inner(if_hung_up);
+        run
+    }
+
+    async fn store(
+        &self,
+        unit: &UnitId,
+        letter: &Letter,
+        launch: Arc<Launch>,
+        wait: Option<Duration>,
+    ) -> Result<RunView> {
+        let launched = self.bus.launch(unit, letter).await.map_err(|error| match error {
             tenure_bus::Error::Removed => Error::refused(
                 format!(
                     "this key belongs to run {}, which has ended, and which retention has removed",
@@ -247,7 +263,7 @@ impl Controller {
         let (launch, is_new) = match launched? {
             Launched::Now => (launch, true),
             Launched::Before(Letter { content: Content::Launch(before), .. })
-                if before.fingerprint == fingerprint =>
+                if before.fingerprint == launch.fingerprint =>
             {
                 (before, false)
             }
@@ -265,14 +281,14 @@ impl Controller {
             }
         };
         let Some(wait) = wait else {
-            let row = self.announce(&unit, &launch).await?;
+            let row = self.announce(unit, &launch).await?;
             return if is_new {
                 Ok(row.view(unit.run))
             } else {
                 self.show(&unit.project, unit.run, None).await
             };
         };
-        self.host.follow(&unit);
+        self.host.follow(unit);
         // An engine that takes it at once spares the announcement.
         let (waited, first) = (
             |patience| self.history.wait(&unit.project, unit.run, Until::AtRest, patience),
@@ -282,7 +298,7 @@ impl Controller {
         let so_far = match waited(first).await?.filter(is_listed) {
             Some(row) if row.is_at_rest() => return Ok(row.view(unit.run)),
             Some(row) => row,
-            None => self.announce(&unit, &launch).await?,
+            None => self.announce(unit, &launch).await?,
         };
         Ok(waited(wait - first).await?.filter(is_listed).unwrap_or(so_far).view(unit.run))
     }
@@ -302,4 +318,15 @@ impl Controller {
             _ => None,
         })
     }
+}
+
+/// A launcher can hang up between the launch and its announcement. No list would show that run, and nobody could
+/// stop it, until an engine took it.
+async fn see_through(bus: Bus, run: UnitId, letter: Letter) -> tenure_bus::Result<()> {
+    let stored = match bus.launch(&run, &letter).await? {
+        Launched::Now => letter,
+        Launched::Before(before) => before,
+    };
+    let Content::Launch(launch) = stored.content else { return Ok(()) };
+    bus.report(&[Report::queued(&run, &launch)]).await
 }
