@@ -101,7 +101,7 @@ impl Worktree {
     ) -> Result<Option<Checkpoint>> {
         let lock = self.lock().await?;
         let named = self.named(changed);
-        match self.store(changed, redactor).await {
+        match self.store(changed, named.clone(), redactor).await {
             Err(refusal) if refusal.is_refusal() => {
                 // A reset spares a new file that git ignores.
                 named.iter().try_for_each(|path| disk::remove_file_within(self.path(), path.as_ref()))?;
@@ -119,7 +119,7 @@ impl Worktree {
         redactor: &Redactor,
     ) -> Result<Option<Checkpoint>> {
         let _lock = self.lock().await?;
-        self.store(changed, redactor).await
+        self.store(changed, self.named(changed), redactor).await
     }
 
     fn named(&self, changed: Changed<'_>) -> Paths {
@@ -171,8 +171,13 @@ impl Worktree {
         within(self.path(), &given).into_iter().chain(resolved).filter(is_file).map(Into::into).collect()
     }
 
-    async fn store(&mut self, changed: Changed<'_>, redactor: &Redactor) -> Result<Option<Checkpoint>> {
-        let Some(commit) = self.commit(changed, redactor).await? else { return Ok(None) };
+    async fn store(
+        &mut self,
+        changed: Changed<'_>,
+        named: Paths,
+        redactor: &Redactor,
+    ) -> Result<Option<Checkpoint>> {
+        let Some(commit) = self.commit(changed, named, redactor).await? else { return Ok(None) };
         let repo = &self.checkout.repo;
         let may_have_moves = commit.tally.absent > 0 && commit.tally.files > 0;
         let pack = repo.pack_change(&commit.id, &self.tip, may_have_moves).await?;
@@ -183,8 +188,12 @@ impl Worktree {
         Ok(Some(Checkpoint { commit: commit.id, objects }))
     }
 
-    async fn commit(&mut self, changed: Changed<'_>, redactor: &Redactor) -> Result<Option<Commit>> {
-        let mut paths = self.named(changed);
+    async fn commit(
+        &mut self,
+        changed: Changed<'_>,
+        mut paths: Paths,
+        redactor: &Redactor,
+    ) -> Result<Option<Commit>> {
         let is_known = matches!(changed, Changed::File(_)) && !paths.is_empty();
         // New ignore rules can bring any file to light.
         if !is_known || paths.iter().any(|path| Path::new(path).ends_with(".gitignore")) {

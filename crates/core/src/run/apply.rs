@@ -65,7 +65,7 @@ impl Run {
             Event::AgentEnded { agent, completion, is_final } => {
                 self.note_end(agent, completion, *is_final, outbox)
             }
-            Event::AgentPaused { agent, by } => self.roster.member(agent).paused_by = by.clone(),
+            Event::AgentPaused { agent, by } => self.pauses.note_agent(agent, by.clone()),
             Event::Answered { agent, key, result } => {
                 self.write_to(agent, FromRun::Answer(*key, result.clone()), outbox)
             }
@@ -81,7 +81,7 @@ impl Run {
                 self.orders.take(instruction);
             }
             Event::OrderRelayed { number, to, revival } => {
-                self.orders.note_pauses(*number);
+                self.orders.get(*number).into_iter().for_each(|order| self.pauses.note_order(order));
                 self.relay(*number, to, *revival, outbox)
             }
             Event::OrderHeeded { number, agent, heed } => self.orders.note(*number, agent, heed),
@@ -178,6 +178,7 @@ impl Run {
         outbox: &mut Outbox,
     ) {
         self.roster.note_end(agent, completion);
+        self.pauses.note_agent(agent, None);
         self.ledger.close(agent, completion.spent);
         self.tell_the_parent(agent, ChildNews::Ended(completion.clone()), outbox);
         let member = self.roster.member(agent);
@@ -209,8 +210,8 @@ impl Run {
                 member.retries += u32::from(matches!(sender, Sender::Runtime(_)));
                 self.roster.revive(agent);
                 self.tell_the_parent(agent, ChildNews::Revived, outbox);
-                // A pause reached only those who were at work.
-                if let Some(by) = self.roster.pause_above(agent) {
+                let parent = self.roster.get(agent).and_then(|member| member.parent.as_ref());
+                if let Some(by) = parent.and_then(|parent| self.pauses.of(parent)) {
                     self.write_to(agent, FromRun::Paused(by.clone()), outbox);
                 }
                 self.spread_orders_to(agent, outbox);

@@ -6,6 +6,7 @@ mod event;
 mod ledger;
 mod notices;
 mod orders;
+mod pauses;
 mod petitions;
 mod plan;
 mod roster;
@@ -24,6 +25,7 @@ pub use self::event::{Prepare, Prepared, RunEvent, TaskOrder, TaskStart};
 use self::ledger::{Entry, Ledger};
 use self::notices::Notices;
 use self::orders::Orders;
+use self::pauses::Pauses;
 pub use self::plan::{CursorPlan, Join, NoticePlan, Plan, RolePlan, TaskPlan, upstream};
 use self::roster::Roster;
 use self::tasks::Task;
@@ -52,6 +54,7 @@ pub struct Run {
     tasks: BTreeMap<Name, Task>,
     roster: Roster,
     orders: Orders,
+    pauses: Pauses,
     ledger: Ledger,
     notices: Notices,
     winding_up: Option<Ending>,
@@ -153,6 +156,7 @@ impl Unit for Run {
             tasks: BTreeMap::new(),
             roster: Roster::default(),
             orders: Orders::default(),
+            pauses: Pauses::default(),
             ledger: Ledger::default(),
             notices: Notices::default(),
             winding_up: None,

@@ -25,8 +25,6 @@ pub struct Orders {
     taken: u32,
     /// How often people have stopped the run.
     pub stops: u32,
-    /// The pauses that no `resume` has covered yet. They hold for the tasks and items that start meanwhile.
-    pauses: Vec<Instruction>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -39,12 +37,18 @@ pub struct Open {
 }
 
 impl Instruction {
+    /// One that no person or agent gave, and whose verdict nobody waits for.
+    pub(super) fn of_the_runtime(order: Order, target: Option<&AgentPath>, reason: &str) -> Self {
+        let sender = Sender::Runtime(reason.into());
+        Self { sender, asker: Asker::Nobody, target: target.cloned(), order, clock: None }
+    }
+
     /// Whether it also reaches the agents that start while it is on its way.
     fn spreads(&self) -> bool {
         matches!(self.order, Order::Pause | Order::Resume(_) | Order::InterruptAll)
     }
 
-    fn covers(&self, agent: &AgentPath) -> bool {
+    pub(super) fn covers(&self, agent: &AgentPath) -> bool {
         self.target.as_ref().is_none_or(|target| agent.is_within(target))
     }
 }
@@ -71,26 +75,6 @@ impl Orders {
         if let Some(open) = self.open.get_mut(&number) {
             open.awaited.get_or_insert_default().extend(to.iter().cloned());
         }
-    }
-
-    pub fn note_pauses(&mut self, number: u32) {
-        let Some(Open { instruction, .. }) = self.open.get(&number) else { return };
-        if matches!(instruction.order, Order::Pause | Order::Resume(_) | Order::Stop) {
-            let is_covered = |pause: &Instruction| match &pause.target {
-                Some(target) => instruction.covers(target),
-                None => instruction.target.is_none(),
-            };
-            self.pauses.retain(|pause| !is_covered(pause));
-            self.pauses.extend((instruction.order == Order::Pause).then(|| instruction.clone()));
-        }
-    }
-
-    /// Who has paused the part of the run that this agent is in.
-    pub fn pause_over(&self, agent: &AgentPath) -> Option<&String> {
-        self.pauses.iter().find_map(|pause| match &pause.sender {
-            Sender::Person(by) if pause.covers(agent) => Some(by),
-            _ => None,
-        })
     }
 
     /// Those that an agent which starts now must hear too.
@@ -167,13 +151,7 @@ pub fn take(
 pub fn make_way(run: &Run, series: &Name) -> Vec<Event> {
     let reason = format!("a later firing of {series} replaced it");
     let ending = Ending::Stopped(format!("stopped because {reason}"));
-    let stop = Instruction {
-        sender: Sender::Runtime(reason),
-        asker: Asker::Nobody,
-        target: None,
-        order: Order::Stop,
-        clock: None,
-    };
+    let stop = Instruction::of_the_runtime(Order::Stop, None, &reason);
     if run.has_ended() { Vec::new() } else { vec![Event::WindingUp(ending), Event::OrderTaken(stop)] }
 }
 

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::event::{Asker, Instruction};
+use super::event::Instruction;
 use super::ledger::Cap;
 use super::{Event, Run, notices, tasks};
 use crate::budget::{Amount, Clock};
 use crate::checkpoint::Files;
 use crate::ids::{AgentPath, Name};
-use crate::letter::{Assignment, Completion, Ending, Job, Needs, Order, Sender, SharedInputs};
+use crate::letter::{Assignment, Completion, Ending, Job, Needs, Order, SharedInputs};
 use crate::view::{AgentStatus, Usage};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -36,8 +36,6 @@ pub struct Member {
     pub is_closed: bool,
     /// It has been told to end, so it may start nothing.
     pub is_leaving: bool,
-    #[serde(default)]
-    pub paused_by: Option<String>,
 }
 
 impl Roster {
@@ -81,11 +79,6 @@ impl Roster {
             .unwrap_or(agent)
     }
 
-    /// Who has paused its parent.
-    pub fn pause_above(&self, agent: &AgentPath) -> Option<&String> {
-        self.get(self.get(agent)?.parent.as_ref()?)?.paused_by.as_ref()
-    }
-
     pub fn usage_of(&self, task: &Name) -> Usage {
         self.within(&task.clone().into()).fold(Usage::NONE, |sum, (_, member)| sum + member.usage)
     }
@@ -102,7 +95,6 @@ impl Roster {
             retries: 0,
             is_closed: false,
             is_leaving: false,
-            paused_by: None,
         };
         self.members.insert(agent.clone(), member);
         self.live.insert(agent.clone());
@@ -191,15 +183,7 @@ pub fn after_completion(run: &Run, agent: AgentPath, completion: Arc<Completion>
     if member.ending.is_some() {
         return Vec::new();
     }
-    let order = |reason: &str, target: Option<&AgentPath>, order| {
-        Event::OrderTaken(Instruction {
-            sender: Sender::Runtime(reason.into()),
-            asker: Asker::Nobody,
-            target: target.cloned(),
-            order,
-            clock: None,
-        })
-    };
+    let order = |reason, target, order| Event::OrderTaken(Instruction::of_the_runtime(order, target, reason));
     let is_notice = matches!(member.assignment.job, Job::Notice(_));
     let is_exempt = is_notice || run.is_spared(agent.task());
     let is_out_of_time =

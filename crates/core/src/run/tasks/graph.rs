@@ -113,7 +113,7 @@ fn start_root(run: &Run, task: &Name, running: &Running) -> Event {
     }
     let agent = root(task, items.as_ref().map(|_| running.next));
     let assignment = Assignment {
-        paused_by: run.orders.pause_over(&agent).cloned(),
+        paused_by: run.pauses.over_root(&agent).cloned(),
         item: items.as_ref().map(|items| items[running.next].clone()).or_else(|| fork?.item.clone()),
         ancestors: fork.map(|fork| fork.ancestors.clone()).unwrap_or_default(),
         memory: fork.and_then(|fork| fork.memory.clone()),

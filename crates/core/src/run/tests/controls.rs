@@ -146,6 +146,20 @@ fn a_child_that_is_woken_below_a_paused_parent_is_paused_too() {
 }
 
 #[test]
+fn a_child_that_is_woken_below_a_parent_whose_own_pause_was_lifted_works() {
+    for lift in [RESUME, Order::Retry] {
+        let mut stage = Stage::with_children(&["a"]);
+        stage.answer("main/a", "Done.");
+        stage.order("", Order::Pause).unwrap();
+        stage.order("main", lift).unwrap();
+
+        stage.order("main/a", message("One more thing.")).unwrap();
+
+        assert_eq!(stage.doing("main/a"), "model");
+    }
+}
+
+#[test]
 fn a_pause_outlasts_an_interrupt_that_comes_before_or_after_it() {
     for orders in [[Order::Pause, Order::Interrupt(None)], [Order::Interrupt(None), Order::Pause]] {
         let mut stage = Stage::of(TEAM);
