@@ -1,6 +1,6 @@
 use super::*;
 use crate::unit::world::{name, run_unit};
-use crate::view::{PendingKind, TaskStatus};
+use crate::view::{PendingKind, RunStatus, RunView, TaskStatus};
 
 fn run(version: u64, ending: Option<Ending>) -> Report {
     let summary = RunSummary {
