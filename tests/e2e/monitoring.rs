@@ -64,8 +64,8 @@ fn a_node_logs_json_to_its_last_word() {
     let lines =
         |log: &str| log.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>();
     let (log, complaint) = (lines(&node.wait().ok().stderr), &lines(&second.stderr)[0]);
-    assert!(log.iter().all(|line| line["time"].is_string() && line["message"].is_string()), "{log:?}");
-    assert_eq!(complaint["level"], "error");
+    assert!(log.iter().all(|line| line["timestamp"].is_string() && line["message"].is_string()), "{log:?}");
+    assert_eq!(complaint["level"], "ERROR");
     assert_has(&complaint["fix"], "--data");
 }
 

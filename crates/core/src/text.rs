@@ -48,6 +48,11 @@ macro_rules! serde_as_text_or_inner {
 
 pub(crate) use {serde_as_text, serde_as_text_or_inner};
 
+/// Judges as git does, by a NUL near the start.
+pub fn is_binary(bytes: &[u8]) -> bool {
+    bytes[..bytes.len().min(8000)].contains(&0)
+}
+
 /// The longest start of `text` that fits in `bytes`.
 pub fn head(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]

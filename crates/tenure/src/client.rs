@@ -13,6 +13,7 @@ use tenure_bus::{Delays, retry_while};
 use tenure_controller::api::Problem;
 use tenure_core::ids::Name;
 use tenure_engine::Scope;
+use tenure_http::root_cause;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
@@ -313,8 +314,4 @@ fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn std::error::Erro
 /// The reply came whole, and is not Tenure's.
 fn is_malformed(error: &reqwest::Error) -> bool {
     causes(error).any(|cause| cause.is::<serde_json::Error>())
-}
-
-fn root_cause(error: &reqwest::Error) -> String {
-    causes(error).last().map(ToString::to_string).unwrap_or_default()
 }

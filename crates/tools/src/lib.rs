@@ -3,12 +3,13 @@
 //! Results are not yet redacted, and are cut only as far as memory demands.
 
 mod clip;
-mod disk;
 mod files;
 mod http;
 mod mcp;
 mod relay;
 mod sandbox;
+
+use tenure_disk as disk;
 
 pub use files::{FileOutcome, run_file};
 pub use http::HttpTools;

@@ -85,7 +85,7 @@ impl Checkout {
             let remove = |path| disk::remove_file_within(&files, OsStr::from_bytes(path).as_ref());
             let remove_all = || records(&deleted).try_for_each(remove);
             remove_all().or_else(|_| {
-                disk::make_folders_writable(&files);
+                disk::unlock_folders(&files);
                 remove_all()
             })
         })
@@ -103,7 +103,7 @@ impl Checkout {
             return Ok(());
         }
         let files = self.files.clone();
-        lock.outlasting(move || disk::make_folders_writable(&files)).await;
+        lock.outlasting(move || disk::unlock_folders(&files)).await;
         attempt().await
     }
 

@@ -1,24 +1,14 @@
 //! Folders: making, linking and removing them, whatever state they are in.
 
-use std::fs::{self, Permissions};
-use std::io;
-use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use tempfile::TempDir;
+pub use tenure_disk::{blocking, children, unlock_folders};
 use tokio::sync::OnceCell;
 
 use crate::error::{At, Result};
-
-/// Runs work on the disk that may take long.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
-        Ok(value) => value,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and is about to drop this task too.
-        Err(Err(_)) => std::future::pending().await,
-    }
-}
 
 /// Where folders go that must not outlive this process. Their names are random, so the git children
 /// of a killed process never write into one that is in use.
@@ -50,43 +40,13 @@ impl Scratch {
     }
 }
 
-/// What is in a folder; nothing, if it cannot be read.
-pub fn children(folder: &Path) -> Vec<PathBuf> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|child| child.path()).collect()
-}
-
 /// Whether `path` leads from `root` to a folder without passing a symbolic link.
 pub fn is_real_folder(root: &Path, path: &Path) -> bool {
     path.ancestors().all(|part| root.join(part).symlink_metadata().is_ok_and(|found| found.is_dir()))
 }
 
-/// Removes whatever is at `path`, read-only folders included.
 pub fn remove(path: &Path) -> Result<()> {
-    let removed = path.symlink_metadata().and_then(|found| match found.is_dir() {
-        false => fs::remove_file(path),
-        true => fs::remove_dir_all(path).or_else(|_| {
-            make_folders_writable(path);
-            fs::remove_dir_all(path)
-        }),
-    });
-    match removed {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        other => other.at(path),
-    }
-}
-
-/// Gives the owner full access to each folder from `root` down, as far as that can be done.
-pub fn make_folders_writable(root: &Path) {
-    // Not a library's walk: those open a folder before its permissions can be changed.
-    let mut pending = vec![root.to_owned()];
-    while let Some(path) = pending.pop() {
-        if let Ok(found) = path.symlink_metadata()
-            && found.is_dir()
-            && fs::set_permissions(&path, Permissions::from_mode(found.permissions().mode() | 0o700)).is_ok()
-        {
-            pending.extend(children(&path));
-        }
-    }
+    tenure_disk::remove(path).at(path)
 }
 
 /// Shares a file that is never changed in place. It keeps its time, which git reads on an index.

@@ -1,5 +1,7 @@
 //! Merges three versions of one file, line by line.
 
+use tenure_core::text::is_binary;
+
 use crate::disk::{self, blocking};
 use crate::error::{Error, Result};
 use crate::limits::MAX_TEXT_MERGE_BYTES;
@@ -26,9 +28,4 @@ pub async fn merge_text(repo: &Repo, base: &str, ours: &str, theirs: &str) -> Re
         Some(_) => Ok(None),
         None => repo.put("blob", merged.output).await.map(Some),
     }
-}
-
-/// By git's own rule.
-fn is_binary(content: &[u8]) -> bool {
-    content.iter().take(8000).any(|&byte| byte == 0)
 }

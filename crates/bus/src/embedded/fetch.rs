@@ -107,7 +107,7 @@ async fn from_release(releases: &str, scratch: &Path) -> Outcome<PathBuf> {
 }
 
 fn sha256(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(Sha256::digest(bytes))
 }
 
 async fn run(command: &mut Command, folder: &Path) -> Outcome<String> {

@@ -12,7 +12,7 @@ use crate::time::Time;
 use crate::view::{AgentStatus, Pending, PendingKind, RunStatus, RunView, TaskView, Usage, run_output};
 
 /// Enough for every controller that still waits for one.
-const VERDICTS_KEPT: usize = 256;
+pub(super) const VERDICTS_KEPT: usize = 256;
 
 /// All that history knows of one run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,3 +1,4 @@
+use super::row::VERDICTS_KEPT;
 use super::*;
 use crate::unit::world::{name, run_unit};
 use crate::view::{PendingKind, RunStatus, RunView, TaskStatus};

@@ -25,7 +25,7 @@ impl Message<'_> {
     }
 
     fn github_delivery(&self, secret: &str) -> Option<Digest> {
-        let signature = from_hex(self.header("x-hub-signature-256")?.strip_prefix("sha256=")?)?;
+        let signature = hex::decode(self.header("x-hub-signature-256")?.strip_prefix("sha256=")?).ok()?;
         mac(secret.as_bytes(), &[self.body]).verify_slice(&signature).ok()?;
         Some(Digest::of(self.header("x-github-delivery").map_or(self.body, str::as_bytes)))
     }
@@ -51,10 +51,4 @@ impl Message<'_> {
 fn mac(key: &[u8], parts: &[&[u8]]) -> Hmac<Sha256> {
     let mac = Hmac::new_from_slice(key).expect("HMAC takes a key of any length");
     parts.iter().fold(mac, Mac::chain_update)
-}
-
-fn from_hex(text: &str) -> Option<Vec<u8>> {
-    let digit = |byte: u8| char::from(byte).to_digit(16);
-    let (pairs, []) = text.as_bytes().as_chunks() else { return None };
-    pairs.iter().map(|&[high, low]| Some((digit(high)? * 16 + digit(low)?) as u8)).collect()
 }

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use memchr::memmem;
+use tenure_core::text::is_binary;
 
-use super::read::{BOM, is_binary};
+use super::read::BOM;
 use super::root::Resolved;
 use super::{FileError, write};
 use crate::clip::MOST_BYTES;
@@ -12,7 +13,7 @@ use crate::disk;
 
 pub fn edit(file: &Resolved, old: &str, new: &str) -> Result<(), FileError> {
     let path = file.spelled.clone();
-    let mut bytes = disk::read_bounded(&file.real).map_err(|error| file.explain(error))?;
+    let mut bytes = disk::read_bounded(&file.real, MOST_BYTES).map_err(|error| file.explain(error))?;
     if is_binary(&bytes) {
         return Err(FileError::Binary(path));
     }

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use tenure_core::image::{self, ImageFormat};
+use tenure_core::text::is_binary;
 
 use super::FileError;
 use super::root::Resolved;
@@ -12,11 +13,6 @@ use crate::clip::{self, MOST_BYTES};
 use crate::disk;
 
 pub const BOM: &str = "\u{feff}";
-
-/// Judges as git does, by a NUL near the start.
-pub fn is_binary(bytes: &[u8]) -> bool {
-    bytes[..bytes.len().min(8000)].contains(&0)
-}
 
 pub struct Lines(BufReader<File>);
 

@@ -78,7 +78,7 @@ fn is_ignored(ignores: &Ignores, real: &Path, kind: FileType) -> bool {
 
 fn gitignore(root: &Root, folder: &Path) -> Option<Rc<Gitignore>> {
     let file = root.policy.check(&folder.join(".gitignore")).ok()?;
-    let text = clip::text(disk::read_bounded(&root.real.join(file)).ok()?);
+    let text = clip::text(disk::read_bounded(&root.real.join(file), clip::MOST_BYTES).ok()?);
     let mut builder = GitignoreBuilder::new(root.real.join(folder));
     for line in text.trim_start_matches(BOM).lines() {
         // Git, too, passes over a pattern that it cannot parse.

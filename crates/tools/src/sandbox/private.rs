@@ -84,7 +84,7 @@ impl PrivateFolder {
     }
 
     pub fn into_output(self) -> Option<String> {
-        self.has_input.then(|| disk::read_bounded(&self.join(OUTPUT)).ok().map(clip::bounded_text))?
+        self.has_input.then(|| disk::read_bounded(&self.join(OUTPUT), clip::MOST_BYTES).ok().map(clip::bounded_text))?
     }
 }
 

@@ -5,12 +5,10 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags, mkdirat, openat};
 use rustix::io::Errno;
-
-use crate::clip::MOST_BYTES;
 
 /// Opens a regular file. It follows no link on the way, and does not wait for a FIFO's other end.
 pub fn open_regular(path: &Path) -> io::Result<File> {
@@ -51,10 +49,10 @@ pub fn require_regular(metadata: &fs::Metadata) -> io::Result<()> {
     }
 }
 
-/// Reads a regular file up to one byte past [`MOST_BYTES`], so that the caller can tell if it is longer.
-pub fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
+/// Reads a regular file up to one byte past `most`, so that the caller can tell if it is longer.
+pub fn read_bounded(path: &Path, most: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    open_regular(path)?.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    open_regular(path)?.take(most as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
@@ -68,12 +66,28 @@ pub fn unlock_folder(folder: &Path, bits: u32) -> io::Result<()> {
     Ok(())
 }
 
+/// Gives the owner full access to each folder from `root` down, as far as that can be done.
+pub fn unlock_folders(root: &Path) {
+    // Not a library's walk: those open a folder before its permissions can be changed.
+    let mut pending = vec![root.to_owned()];
+    while let Some(path) = pending.pop() {
+        if path.symlink_metadata().is_ok_and(|found| found.is_dir()) && unlock_folder(&path, 0o700).is_ok() {
+            pending.extend(children(&path));
+        }
+    }
+}
+
+/// What is in a folder; nothing, if it cannot be read.
+pub fn children(folder: &Path) -> Vec<PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|child| child.path()).collect()
+}
+
 /// Removes whatever is at `path`, read-only folders included, and follows no link.
 pub fn remove(path: &Path) -> io::Result<()> {
     match fs::symlink_metadata(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path).or_else(|_| {
-            walk(path, |entry, _| unlock_folder(entry, 0o700).map(|()| true))?;
+            unlock_folders(path);
             fs::remove_dir_all(path)
         }),
         _ => fs::remove_file(path),
@@ -116,8 +130,8 @@ mod tests {
         fs::write(at("outside/file"), "text").unwrap();
         std::os::unix::fs::symlink(at("outside"), at("swapped")).unwrap();
 
-        assert_eq!(read_bounded(&at("outside/file")).unwrap(), b"text");
-        assert!(read_bounded(&at("swapped/file")).is_err());
+        assert_eq!(read_bounded(&at("outside/file"), 9).unwrap(), b"text");
+        assert!(read_bounded(&at("swapped/file"), 9).is_err());
         assert!(open_parent(&at("swapped/new/file"), true).is_err());
         assert!(!at("outside/new").exists());
     }
