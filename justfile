@@ -40,6 +40,10 @@ bench *OPTIONS:
 sim seeds="100000":
     SIM_SEEDS={{ seeds }} cargo test --release -p tenure-sim --test world
 
+# Run the property tests and fuzz the parsers at length
+fuzz seeds="100000":
+    SIM_SEEDS={{ seeds }} cargo test --workspace seeded
+
 # Break real processes under load
 chaos runs="10000" faults="200":
     CHAOS_RUNS={{ runs }} CHAOS_FAULTS={{ faults }} cargo test --release -p tenure --test e2e chaos -- --nocapture

@@ -178,4 +178,21 @@ mod tests {
     fn a_line_that_is_too_late_to_be_found_is_not_missed() {
         assert_eq!(resume(&story(300, 2_500), |place| place != 7).len(), 2_500);
     }
+
+    #[test]
+    fn seeded_listeners_miss_no_line_even_with_a_damaged_bookmark() {
+        let lines = story(5, 40);
+        tenure_dice::for_each_seed(100, |dice| {
+            let (mut bookmark, had) =
+                (Bookmark::default(), lines.iter().filter(|_| dice.chance(0.7)).collect::<Vec<_>>());
+            had.iter().for_each(|line| bookmark.pass(line));
+            assert_eq!(bookmark.part(lines.clone()).0.len(), had.len());
+            if let Ok(damaged) = dice.damage_text(&bookmark.to_string()).parse::<Bookmark>() {
+                let (left_out, _) = damaged.part(lines.clone());
+                assert!(
+                    left_out.iter().all(|line| had.iter().any(|had| had.telling.text == line.telling.text))
+                );
+            }
+        });
+    }
 }

@@ -34,6 +34,8 @@ pub mod series;
 pub mod standing;
 pub mod story;
 pub mod template;
+#[cfg(test)]
+mod tests;
 pub mod text;
 pub mod time;
 pub mod trace;

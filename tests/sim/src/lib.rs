@@ -16,11 +16,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tenure_core::time::Time;
+pub use tenure_dice::{Dice, seeds_from_env_or};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 pub use self::connection::Connection;
-pub use self::faults::{Dice, Faults, seeds_from_env_or};
+pub use self::faults::Faults;
 use self::state::State;
 
 #[derive(Clone)]

@@ -148,3 +148,30 @@ fn read_frame(file: &mut impl Read) -> Result<Vec<u8>> {
 fn damaged(why: &str) -> Error {
     DecodeError::Damaged(why.into()).into()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn seeded_damage_to_a_backup_is_always_found() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut writer = Writer::begin(file.as_file()).unwrap();
+        for (sequence, store) in (1..).zip([Store::Claims, Store::Journals]) {
+            let message =
+                Message { sequence, nanos: 1, subject: "a.b".into(), id: None, payload: "text".into() };
+            writer.add(&Frame::Message(store.stream().into(), message)).unwrap();
+        }
+        writer
+            .end(Cut { at: Time::default(), last_sequences: BTreeMap::new(), consumers: Vec::new() })
+            .unwrap();
+        let whole = std::fs::read(&file).unwrap();
+        Backup::open(file.path()).unwrap();
+
+        tenure_dice::for_each_seed(300, |dice| {
+            let (damaged, copy) = (dice.damage(&whole), tempfile::NamedTempFile::new().unwrap());
+            std::fs::write(&copy, &damaged).unwrap();
+            assert_eq!(Backup::open(copy.path()).is_ok(), damaged.starts_with(&whole));
+        });
+    }
+}

@@ -10,5 +10,6 @@ mod replies;
 mod requests;
 mod responses;
 mod scripts;
+mod seeded;
 mod server;
 mod streams;

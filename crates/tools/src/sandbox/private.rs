@@ -84,7 +84,8 @@ impl PrivateFolder {
     }
 
     pub fn into_output(self) -> Option<String> {
-        self.has_input.then(|| disk::read_bounded(&self.join(OUTPUT), clip::MOST_BYTES).ok().map(clip::bounded_text))?
+        self.has_input
+            .then(|| disk::read_bounded(&self.join(OUTPUT), clip::MOST_BYTES).ok().map(clip::bounded_text))?
     }
 }
 

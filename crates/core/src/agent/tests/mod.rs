@@ -8,7 +8,7 @@ mod outsiders;
 mod people;
 mod providers;
 mod recovery;
-mod simulation;
+mod seeded;
 
 use super::*;
 use crate::budget::{Amount, Budget, Clock, Price};

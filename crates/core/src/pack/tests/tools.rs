@@ -10,16 +10,16 @@ use crate::secrets::ProjectSecrets;
 const AWKWARD: &str = r#"a/b?c=d&e#f "g", $(h) {{ secrets.token }} é\"#;
 
 /// One call of a tool.
-struct Call {
+pub(super) struct Call {
     tool: Arc<Tool>,
-    args: Value,
+    pub args: Value,
     setting: Setting,
     secrets: ProjectSecrets,
 }
 
 impl Call {
     #[track_caller]
-    fn new(declaration: &str, args: Value) -> Self {
+    pub fn new(declaration: &str, args: Value) -> Self {
         Self::of(&format!("tools = ['t']\n[params.base]\n[tools.t]\n{declaration}"), "t", args)
     }
 
@@ -35,6 +35,10 @@ impl Call {
 
     fn scope(&self) -> CallScope<'_> {
         CallScope { setting: &self.setting, item: None, args: &self.args, key: key(), secrets: &self.secrets }
+    }
+
+    pub fn operation(&self) -> Option<Operation> {
+        self.tool.operation(&self.scope()).ok()
     }
 
     #[track_caller]

@@ -6,6 +6,7 @@ mod controls;
 mod graphs;
 mod launches;
 mod missions;
+mod seeded;
 mod stage;
 mod trees;
 

@@ -3,6 +3,7 @@
 mod budgets;
 mod firings;
 mod memory;
+mod seeded;
 mod triggers;
 
 use serde_json::{Value, json};

@@ -2,33 +2,22 @@
 
 use std::collections::BTreeSet;
 
+use tenure_dice::{Dice, for_each_seed};
+
 use super::*;
 
-struct Dice(u64);
-
-impl Dice {
-    fn roll(&mut self, sides: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) as usize % sides
-    }
-
-    fn pick<T: Clone>(&mut self, options: &[T]) -> T {
-        options[self.roll(options.len())].clone()
-    }
-}
-
-struct Simulation {
+struct Simulation<'a> {
     world: World,
-    dice: Dice,
+    dice: &'a mut Dice,
     /// External calls that may have taken effect, as far as anyone has told the agent.
     perhaps_done: BTreeSet<CallKey>,
 }
 
-impl Simulation {
+impl Simulation<'_> {
     /// Ends a piece of work, or else lets a person act, or else waits.
     fn go_on(&mut self, faults: bool) {
         let Self { world, dice, perhaps_done } = self;
-        let mut pick = |options: usize| if faults { dice.roll(options) } else { 0 };
+        let mut pick = |options: usize| if faults { dice.below(options) } else { 0 };
         match world.running.first() {
             Some(AgentEffect::Preflight { .. }) => world.preflight(model(["api/a", "api/b"][pick(20) / 19])),
             Some(AgentEffect::AskModel(_)) if !faults => world.answer("Finished."),
@@ -82,9 +71,9 @@ impl Simulation {
         }
     }
 
-    fn step(&mut self, faults: bool, seed: u64) {
+    fn step(&mut self, faults: bool) {
         let records = self.world.journal.len();
-        match if faults { self.dice.roll(100) } else { 99 } {
+        match if faults { self.dice.below(100) } else { 99 } {
             0..15 => self.world.crash(),
             15..20 => drop(self.world.order(Order::Interrupt(None))),
             20 => drop(self.world.order(Order::Stop)),
@@ -96,26 +85,25 @@ impl Simulation {
             && order.terms.effect == External
             && world.journal.len() > records
         {
-            assert!(self.perhaps_done.insert(order.key), "seed {seed}: repeated on a guess");
+            assert!(self.perhaps_done.insert(order.key), "repeated on a guess");
         }
-        assert_eq!(world.pending(), world.machine.unit().pending(), "seed {seed}: history was not told");
+        assert_eq!(world.pending(), world.machine.unit().pending(), "history was not told");
     }
 }
 
 #[test]
 fn nothing_external_is_repeated_on_a_guess_and_every_agent_ends_once_faults_stop() {
-    for seed in 0..200 {
-        let mut simulation =
-            Simulation { world: World::asking(), dice: Dice(seed), perhaps_done: BTreeSet::new() };
+    for_each_seed(200, |dice| {
+        let mut simulation = Simulation { world: World::asking(), dice, perhaps_done: BTreeSet::new() };
         for step in 0..200 {
             if simulation.world.machine.unit().has_ended() {
                 break;
             }
-            simulation.step(step < 150, seed);
+            simulation.step(step < 150);
         }
         let world = simulation.world;
-        assert_eq!(world.letters.len(), 1, "seed {seed}: {:?}", world.log);
-        assert_ne!(world.agent().status, AgentStatus::TimedOut, "seed {seed}: stuck until its time ran out");
-        assert_eq!(world.replayed().unit().transcript(), world.machine.unit().transcript(), "seed {seed}");
-    }
+        assert_eq!(world.letters.len(), 1, "{:?}", world.log);
+        assert_ne!(world.agent().status, AgentStatus::TimedOut, "stuck until its time ran out");
+        assert_eq!(world.replayed().unit().transcript(), world.machine.unit().transcript());
+    });
 }
