@@ -12,6 +12,8 @@ mod data;
 mod events;
 mod integrations;
 mod launching;
+mod layers;
+mod manual;
 mod mcp_server;
 mod mistakes;
 mod models;

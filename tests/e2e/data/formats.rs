@@ -10,7 +10,7 @@ use super::*;
 use crate::cluster::rig::Brokers;
 
 fn fixture(format: u8) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../tests/fixtures/format-{format}.backup"))
+    in_repository(format!("tests/fixtures/format-{format}.backup"))
 }
 
 fn team(gate: &Gate) -> Model {

@@ -15,6 +15,7 @@ mod web;
 mod world;
 
 use std::fmt::Display;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -35,6 +36,18 @@ pub use self::world::{Tenure, World};
 
 /// Only a test that is going to fail waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(90);
+
+/// A path from the top of the repository.
+pub fn in_repository(path: impl AsRef<Path>) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
+/// The files below a folder of the repository that have this extension, with their text.
+pub fn sources(folder: &str, extension: &str) -> Vec<(PathBuf, String)> {
+    let files = ignore::Walk::new(in_repository(folder)).map(|entry| entry.unwrap().into_path());
+    let files = files.filter(|file| file.extension().is_some_and(|has| has == extension));
+    files.map(|file| (file.clone(), std::fs::read_to_string(file).unwrap())).collect()
+}
 
 /// Looks until there is something to find.
 #[track_caller]

@@ -1,14 +1,14 @@
 //! A temporary folder in which commands run, with a home, a data folder and a config of its own.
 
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Model, Output, Process, broker_program};
+use super::{Model, Output, Process, broker_program, in_repository};
 
 pub struct World {
     folder: TempDir,
@@ -66,7 +66,7 @@ impl World {
 
     /// Copies one of the example packs here.
     pub fn example(&self, name: &str) {
-        let packs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../config/packs");
+        let packs = in_repository("config/packs");
         self.sh(&format!("cp -R '{}' .", packs.join(name).display()));
     }
 
@@ -114,7 +114,7 @@ impl World {
     }
 
     /// Nothing of the developer's environment gets through but the way to their toolchain.
-    fn command(&self, program: &str) -> Command {
+    pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.folder.path()).stdin(Stdio::null()).env_clear();
         command.env("HOME", self.path("home")).env("USER", "tester");

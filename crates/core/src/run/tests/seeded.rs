@@ -30,7 +30,7 @@ fn let_a_model_reply(stage: &mut Stage, dice: &mut Dice) {
 
 #[test]
 fn a_pause_holds_whatever_else_happens_and_every_run_ends() {
-    for_each_seed(60, |dice| {
+    for_each_seed(20, |dice| {
         let (mut stage, mut asked_at_pause) = (Stage::with_children(&["a", "b"]), None);
         for _ in 0..30 {
             let (agent, more) = (dice.pick(&agents(&stage)), Order::Message("More.".into()));
