@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use crate::gauge::cpu_seconds;
 use crate::sizes;
 use crate::support::*;
 
@@ -38,22 +39,15 @@ fn measure(items: usize) -> (f64, f64) {
     let node = world.serve("");
     world.run("publish pack").ok();
 
-    let (began, cpu_before) = (Instant::now(), cpu_seconds(&node));
+    let (began, cpu_before) = (Instant::now(), cpu_seconds(&node.process));
     let launched = node.post("/runs", json!({"pack": "pack", "params": {"items": items}})).json();
     let route = format!("/runs/{}", text(&launched["id"]));
     let is_under_way = |run: Value| ["queued", "running"].contains(&text(&run["status"]));
     while is_under_way(node.get(&format!("{route}/status?wait=60s")).json()) {}
     let run = node.get(&route).json();
-    let taken = (began.elapsed().as_secs_f64(), cpu_seconds(&node) - cpu_before);
+    let taken = (began.elapsed().as_secs_f64(), cpu_seconds(&node.process) - cpu_before);
 
     assert_eq!(run["status"], "succeeded", "{}", run["reason"]);
     assert_eq!(list(&run["output"]).iter().filter(|entry| entry["output"] == "Done.").count(), items);
     taken
-}
-
-/// The 14th and 15th fields of `stat` count hundredths of a second.
-fn cpu_seconds(node: &Node) -> f64 {
-    let stat =
-        std::fs::read_to_string(format!("/proc/{}/stat", node.process.pid().as_raw_nonzero())).unwrap();
-    stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
 }

@@ -3,23 +3,34 @@
 //! `cargo bench --workspace --bench measures -- takeover 1 2000` runs one measure at those sizes. With no name,
 //! all run at their usual sizes.
 
+mod breadth;
+mod crowd;
 mod each;
+mod gauge;
 mod long;
 #[path = "../cluster/rig/mod.rs"]
 pub mod rig;
+mod scale;
 mod standing;
 #[path = "../support/mod.rs"]
 pub mod support;
 mod takeover;
 mod teams;
 
-const MEASURES: [(&str, fn()); 6] = [
+const MEASURES: [(&str, fn()); 13] = [
     ("takeover", takeover::main),
     ("teams", teams::main),
     ("long", long::main),
     ("each", each::main),
     ("slot", standing::slot),
     ("history", standing::history),
+    ("cold", breadth::cold),
+    ("breadth", breadth::main),
+    ("waiting", scale::waiting),
+    ("parked", scale::parked),
+    ("overload", scale::overload),
+    ("aged", scale::aged),
+    ("soak", scale::soak),
 ];
 
 fn main() {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use tenure_core::time::{Span, Time};
 
+use crate::gauge::sorted;
 use crate::sizes;
 use crate::support::*;
 
@@ -114,12 +115,6 @@ fn in_parallel(count: usize, work: impl Fn(usize) + Sync) {
     let client =
         || std::iter::repeat_with(|| taken.fetch_add(1, Relaxed)).take_while(|n| *n < count).for_each(&work);
     std::thread::scope(|scope| (0..CLIENTS).for_each(|_| _ = scope.spawn(client)));
-}
-
-fn sorted(times: impl IntoIterator<Item = Duration>) -> Vec<Duration> {
-    let mut times = Vec::from_iter(times);
-    times.sort();
-    times
 }
 
 fn now() -> Time {

@@ -8,6 +8,7 @@ mod routes;
 mod session;
 mod standing;
 mod streams;
+mod throng;
 mod tokens;
 
 use std::sync::Arc;

@@ -1,5 +1,7 @@
 //! The one way to add a route. It cannot be served without a guard, nor without its part of the OpenAPI document.
 
+use std::sync::Arc;
+
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::handler::Handler;
@@ -13,6 +15,7 @@ use tenure_core::access::Right;
 use super::Api;
 use super::extract::{from_path, token_of};
 use super::openapi::{Described, Document};
+use super::throng::Throng;
 use crate::Result;
 
 pub struct Routes {
@@ -63,12 +66,10 @@ impl Routes {
         self.serve(&path, right, on(filter.expect("axum knows the method"), handler))
     }
 
-    fn serve(self, path: &str, right: Option<Right>, mut handler: MethodRouter<Api>) -> Self {
-        handler = handler.route_layer(DefaultBodyLimit::max(self.body_bytes));
-        if let Some(right) = right {
-            let guard = Guard { api: self.api.clone(), right, in_a_project: path.contains("{project}") };
-            handler = handler.route_layer(from_fn_with_state(guard, admit));
-        }
+    fn serve(self, path: &str, right: Option<Right>, handler: MethodRouter<Api>) -> Self {
+        let (api, body_bytes, in_a_project) = (self.api.clone(), self.body_bytes, path.contains("{project}"));
+        let guard = Arc::new(Guard { api, right, in_a_project, body_bytes, throng: Arc::default() });
+        let handler = handler.route_layer(from_fn_with_state(guard, admit));
         Self { router: self.router.route(path, handler), ..self }
     }
 
@@ -85,23 +86,30 @@ impl Routes {
     }
 }
 
-#[derive(Clone)]
 struct Guard {
     api: Api,
-    right: Right,
+    right: Option<Right>,
     in_a_project: bool,
+    body_bytes: usize,
+    throng: Arc<Throng>,
 }
 
 /// Comes before the handler, so nothing else of a stranger's request is read.
-async fn admit(State(guard): State<Guard>, request: Request, next: Next) -> Result<Response> {
-    let (mut parts, body) = request.into_parts();
-    let token = token_of(&parts.headers).unwrap_or_default();
-    let bearer = guard.api.tokens.identify(&token).await?;
-    if guard.in_a_project {
-        let caller = bearer.in_project(from_path(&mut parts, "project").await?)?;
-        parts.extensions.insert(caller);
+async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Result<Response> {
+    let ((mut parts, body), mut project) = (request.into_parts(), None);
+    if let Some(right) = guard.right {
+        let token = token_of(&parts.headers).unwrap_or_default();
+        let bearer = guard.api.tokens.identify(&token).await?;
+        if guard.in_a_project {
+            let caller = bearer.in_project(from_path(&mut parts, "project").await?)?;
+            project = Some(caller.project.clone());
+            parts.extensions.insert(caller);
+        }
+        bearer.require(right)?;
+        parts.extensions.insert(bearer);
     }
-    bearer.require(guard.right)?;
-    parts.extensions.insert(bearer);
-    Ok(next.run(Request::from_parts(parts, body)).await)
+    let _place = guard.throng.enter(project, &parts.headers, guard.body_bytes)?;
+    let mut request = Request::from_parts(parts, body);
+    DefaultBodyLimit::max(guard.body_bytes).apply(&mut request);
+    Ok(next.run(request).await)
 }

@@ -1,0 +1,149 @@
+//! Times each feature through each way in, on a small input and on a large one.
+
+#[path = "../../../crates/models/tests/models/dialect.rs"]
+#[expect(dead_code, reason = "it only has to spell replies here")]
+mod dialect;
+
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use tenure_bus::broker::{Audience, Broker as _, Write};
+use tenure_bus::nats::{Nats, Settings};
+
+use self::dialect::{Dialect, Said};
+use crate::crowd::Crowd;
+use crate::gauge::median;
+use crate::rig::{Brokers, Member};
+use crate::support::*;
+
+const SAMPLES: usize = 5;
+
+/// The smallest pack, with no node running and a new data folder each time.
+pub fn cold() {
+    let model = Model::playing([]);
+    let world = World::with(&model);
+    world.pack("pack", &[], "");
+    let mut folders = 0..;
+    let anew = median(11, || _ = world.run(&format!("run pack --data {}", folders.next().unwrap())).ok());
+    let again = median(11, || _ = world.run("run pack --data 0").ok());
+    println!("in a new data folder {anew:.1?}, and in a used one {again:.1?}");
+}
+
+struct Bench<'w> {
+    world: &'w World,
+    node: Member<'w>,
+    crowd: Crowd,
+    nats: Nats,
+}
+
+pub fn main() {
+    let brokers = Brokers::one();
+    // A provider's reply is as long as its request says.
+    let providers = Dialect::ALL.map(|dialect| {
+        WebServer::start(move |request| {
+            let request = request.text();
+            let words = request.split("words: ").nth(1).and_then(|rest| rest.split('.').next()?.parse().ok());
+            Response::new(200, dialect.body(&Said::text(&"word ".repeat(words.unwrap())), true))
+        })
+    });
+    let entries = Dialect::ALL.iter().zip(&providers).map(|(dialect, server)| {
+        let (api, url) = (dialect.api(), server.url());
+        format!("[models.{api}]\napi = '{api}'\nbase_url = '{url}'\nmodel = 'm'\n")
+    });
+    let world = brokers.world(&entries.collect::<String>());
+    let node = world.member("node", "");
+    let nats = block_on(Nats::connect(&Settings { url: brokers.url(), ..Settings::default() })).unwrap();
+    let bench = Bench { world: &world, crowd: Crowd::at(&node), node, nats };
+
+    println!("{:<34} {:>12} {:>10} {:>10}", "", "command line", "HTTP", "NATS");
+    for (dialect, words) in Dialect::ALL.into_iter().flat_map(|dialect| [(dialect, 10), (dialect, 20_000)]) {
+        let (api, task) = (dialect.api(), format!("agent = 'a', prompt = 'words: {words}.'"));
+        bench.run(
+            &format!("{api}, {words} words"),
+            &format!("agents.a.model = '{api}'\ntasks.main = {{ {task} }}"),
+            "",
+        );
+    }
+    bench.run("a command task", "tasks.main.command = 'true'", "");
+    let list = "{ tool = 'list_files', arguments = {} }";
+    for turns in [1, 1_000] {
+        let run = bench.play(&format!("{turns} turns"), "", &vec![list.into(); turns]);
+        bench.read("show", &run, "");
+        bench.read("logs", &run, "/logs");
+    }
+    for count in [1, 50] {
+        let shell = "{ tool = 'shell', arguments = { command = 'echo hello' } }";
+        bench.play(&format!("{count} shell calls"), "", &vec![shell.into(); count]);
+        let write = |n| format!("{{ tool = 'write_file', arguments = {{ path = '{n}', content = '{n}' }} }}");
+        let run = bench.play(&format!("{count} checkpoints"), "", &(0..count).map(write).collect::<Vec<_>>());
+        bench.read("diff", &run, "/diff");
+    }
+    let output = "{ tool = 'shell', arguments = { command = 'seq 1000000' } }";
+    bench.play("a shell call with 7 MB of output", "", &[output.into()]);
+    let files = "{ tool = 'shell', arguments = { command = 'for n in $(seq 5000); do echo $n >$n; done' } }";
+    bench.read("diff", &bench.play("a checkpoint of 5,000 new files", "", &[files.into()]), "/diff");
+    for count in [1, 150] {
+        let spawn = |n| {
+            format!("{{ tool = 'spawn_agent', arguments = {{ role = 'b', item = 'c{n}', task = 'Go.' }} }}")
+        };
+        let spawns = (0..count).map(spawn).collect::<Vec<_>>().join(", ");
+        let calls = [spawns, "{ tool = 'wait_agents', arguments = {} }".into()];
+        let run = bench.play(&format!("{count} children"), "", &calls);
+        bench.read("show", &run, "");
+        bench.read("logs", &run, "/logs");
+    }
+    for checks in [1, 20] {
+        let mission = format!("mission.checks = {:?}", vec!["true"; checks]);
+        bench.play(&format!("a Mission with {checks} checks"), &mission, &[]);
+    }
+    bench.node.post("/standing", json!({"name": "s", "pack": "pack", "overlap": "allow"})).json();
+    let fire = || _ = bench.node.post("/standing/s/fire", json!({})).json();
+    bench.row("a firing", "standing fire s --detach", fire, None);
+    bench.row("standing show", "standing show s", || bench.crowd.get("/standing/s"), None);
+    bench.row("a page of runs", "runs", || bench.crowd.get("/runs"), None);
+    bench.row("pending", "pending", || bench.crowd.get("/pending"), None);
+}
+
+impl Bench<'_> {
+    /// An agent makes the calls of one entry each turn, and then answers. Gives a run's id.
+    fn play(&self, feature: &str, task_keys: &str, turns: &[String]) -> String {
+        let pack = format!(
+            "agents.a = {{ script = 'a.toml', tools = ['files', 'shell', 'agents'], spawn = ['b'] }}
+            agents.b.script = 'b.toml'
+            [tasks.main]\nagent = 'a'\nprompt = 'Go.'\n{task_keys}"
+        );
+        let turns: String = turns.iter().map(|calls| format!("{{ calls = [{calls}] }},\n")).collect();
+        self.run(feature, &pack, &turns)
+    }
+
+    fn run(&self, feature: &str, pack: &str, turns: &str) -> String {
+        self.world.write("pack/pack.toml", format!("name = 'pack'\n{pack}"));
+        self.world.write("pack/a.toml", format!("replies = [{turns} {{ text = 'Done.' }}]"));
+        self.world.write("pack/b.toml", "replies = [{ text = 'Done.' }]");
+        self.node.publish("pack");
+        let over_nats = median(SAMPLES, || block_on(self.run_over_nats()));
+        self.row(feature, "run pack", || self.crowd.run(1, "succeeded"), Some(over_nats));
+        text(&self.node.get("/runs?limit=1").json()[0]["id"]).to_owned()
+    }
+
+    /// Until its end has been posted.
+    async fn run_over_nats(&self) {
+        let key = uuid::Uuid::new_v4().to_string();
+        let ends = self.nats.listen("tenure.default.events.*.run.ended".into(), Audience::All).await.unwrap();
+        let launch = Write::new("tenure.default.launch".into(), r#"{"pack": "pack"}"#.into());
+        self.nats.write(&Write { id: Some(key.clone()), ..launch }).await.unwrap();
+        let mut ends = ends.map(|end| serde_json::from_slice::<Value>(&end.payload).unwrap()["data"].take());
+        while ends.next().await.unwrap()["key"] != key {}
+    }
+
+    fn read(&self, command: &str, run: &str, route: &str) {
+        let get = || self.crowd.get(&format!("/runs/{run}{route}"));
+        self.row(&format!("  {command}"), &format!("{command} {run}"), get, None);
+    }
+
+    fn row(&self, feature: &str, line: &str, over_http: impl FnMut(), over_nats: Option<Duration>) {
+        let command = median(SAMPLES, || _ = self.world.against(&self.node, line).run().ok());
+        let over_nats = over_nats.map(|took| format!("{took:.1?}")).unwrap_or_default();
+        println!("{feature:<34} {command:>12.1?} {:>10.1?} {over_nats:>10}", median(SAMPLES, over_http));
+    }
+}
