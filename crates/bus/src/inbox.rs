@@ -39,7 +39,7 @@ impl Queue {
                 let filters = Slot::WAKING
                     .iter()
                     .flat_map(|slot| [slot.of(run), slot.matching(format_args!("{run}.>"))]);
-                (format!("follow_{follower}_{}", run.run), filters.collect())
+                (format!("follow_{:x}_{}", follower.life, run.run), filters.collect())
             }
         };
         Consumer { name, filters, durable: !matches!(self, Self::Run(..)) }

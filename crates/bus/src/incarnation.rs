@@ -34,10 +34,15 @@ pub struct IncarnationId {
     pub home: u64,
     /// Never used twice.
     pub life: u64,
+    /// Which of the logs' streams has its log.
+    pub stream: u8,
 }
 
 impl fmt::Display for IncarnationId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.stream > 0 {
+            write!(f, "{}.", self.stream)?;
+        }
         write!(f, "{:x}-{:x}", self.home, self.life)
     }
 }
@@ -46,8 +51,10 @@ impl FromStr for IncarnationId {
     type Err = std::num::ParseIntError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (stream, text) = text.split_once('.').unwrap_or(("0", text));
         let (home, life) = text.split_once('-').unwrap_or_default();
-        Ok(Self { home: u64::from_str_radix(home, 16)?, life: u64::from_str_radix(life, 16)? })
+        let (home, life) = (u64::from_str_radix(home, 16)?, u64::from_str_radix(life, 16)?);
+        Ok(Self { home, life, stream: stream.parse()? })
     }
 }
 

@@ -6,7 +6,7 @@ use tenure_core::ids::{Name, UnitId};
 
 use crate::IncarnationId;
 
-/// One JetStream stream each.
+/// One JetStream stream each, though the logs can have more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Store {
     Logs,
@@ -23,7 +23,7 @@ impl Store {
     pub const ALL: [Self; 7] =
         [Self::Logs, Self::Journals, Self::Claims, Self::Inboxes, Self::Reports, Self::Packs, Self::Tokens];
 
-    pub fn stream(self) -> &'static str {
+    pub const fn stream(self) -> &'static str {
         match self {
             Self::Logs => "TENURE_LOGS",
             Self::Journals => "TENURE_JOURNALS",

@@ -18,8 +18,23 @@ use crate::{Bus, Error, IncarnationId, Result};
 
 /// Those that have a log.
 pub async fn incarnations(bus: &Bus) -> Result<Vec<IncarnationId>> {
-    let logs = bus.link.subjects(Store::Logs, &Store::Logs.subject('*')).await?;
+    let logs = bus.link.subjects(Store::Logs, &Store::Logs.subject('>')).await?;
     Ok(logs.iter().filter_map(|log| log.strip_prefix(Store::Logs.prefix())?.parse().ok()).collect())
+}
+
+impl Bus {
+    /// Of the first `count` streams, one that has the fewest logs of other data folders. Nodes that start together
+    /// begin their search at different ones.
+    pub async fn quietest_log_stream(&self, count: u8, home: u64) -> Result<u8> {
+        if count <= 1 {
+            return Ok(0);
+        }
+        let others = incarnations(self).await?;
+        let logs_in =
+            |stream: &u8| others.iter().filter(|it| it.stream == *stream && it.home != home).count();
+        let streams = (0..count).cycle().skip((home % u64::from(count)) as usize).take(count.into());
+        Ok(streams.min_by_key(logs_in).unwrap_or_default())
+    }
 }
 
 /// Looks at the other logs after each of this incarnation's own heartbeats.

@@ -1,6 +1,7 @@
-"""One NATS server and one Tenure node. Jobs enter by the public HTTP API with an idempotency key."""
+"""One NATS server, or three, and one Tenure node. Jobs enter by the public HTTP API with an idempotency key."""
 
 import asyncio
+import json
 import os
 import secrets
 import subprocess
@@ -17,6 +18,11 @@ jetstream {{
     store_dir: "{store}"
     sync_interval: always
 }}
+"""
+
+CLUSTER_CONFIG = """
+server_name: n{index}
+cluster {{ name: bench, listen: "127.0.0.1:{port}", routes: {routes} }}
 """
 
 NODE_CONFIG = """
@@ -68,6 +74,7 @@ class Adapter(Peer):
         "effect": "external",  # or "idempotent"
         "timeout": "2s",
         "stream": "false",
+        "replicas": "1",
     }
 
     async def start(self) -> None:
@@ -76,7 +83,7 @@ class Adapter(Peer):
         self._token = secrets.token_hex(16)
         self._api = Http(free_port())
         self._probe: asyncio.Task[object] | None = None
-        self._start_node(await self._start_broker())
+        self._start_node(await self._start_brokers())
         await self._ready()
         self._publish_pack()
         await self.submit("ready", "job=ready turns=1")
@@ -102,13 +109,18 @@ class Adapter(Peer):
             "nats-server": output(self._nats, "--version").split()[1].lstrip("v"),
         }
 
-    async def _start_broker(self) -> str:
-        port = free_port()
-        config = self._write("nats.conf", BROKER_CONFIG.format(port=port, store=self.data_dir / "nats"))
-        self.spawn("server", [self._nats, "--config", config])
-        _, connection = await until(lambda: asyncio.open_connection("127.0.0.1", port))
+    async def _start_brokers(self) -> str:
+        count = int(self.options["replicas"])
+        ports, cluster_ports = ([free_port() for _ in range(count)] for _ in range(2))
+        routes = json.dumps([f"nats://127.0.0.1:{port}" for port in cluster_ports])
+        for index, port in enumerate(ports):
+            config = BROKER_CONFIG.format(port=port, store=self.data_dir / "nats" / str(index))
+            if count > 1:
+                config += CLUSTER_CONFIG.format(index=index, port=cluster_ports[index], routes=routes)
+            self.spawn("server", [self._nats, "--config", self._write(f"nats-{index}.conf", config)])
+        _, connection = await until(lambda: asyncio.open_connection("127.0.0.1", ports[0]))
         connection.close()
-        return f"nats://127.0.0.1:{port}"
+        return f"nats://127.0.0.1:{ports[0]}"
 
     def _start_node(self, nats_url: str) -> None:
         config = self._write("node.toml", NODE_CONFIG.format(stub=self.stub_url, **self.options))

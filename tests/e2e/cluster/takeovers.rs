@@ -166,3 +166,31 @@ fn a_log_that_cannot_be_read_holds_up_no_other_takeover() {
     assert_eq!(lineage(&desk.succeeded(&run)), ["east abandoned", "west completed"]);
     west.process.wait_to_say("cannot be read");
 }
+
+#[test]
+fn a_log_in_a_further_stream_is_backed_up_and_taken_over_by_a_node_that_was_not_told_of_it() {
+    let (brokers, gate) = (Brokers::one(), Gate::default());
+    let model = Model::playing([Reply::call("list_files", json!({})), Reply::text("Done.").held_at(&gate)]);
+    let world = brokers.world(&model.config("default"));
+    world.pack("pack", &["files"], "");
+    let desk = world.desk();
+    world.write("spread.toml", world.read("config.toml") + "log_streams = 2");
+    let mut east = world.member("east", "--roles engine --config spread.toml");
+    desk.publish("pack");
+    let run = desk.launch("pack");
+    gate.wait_for(1);
+    assert!(brokers.subjects(Store::Logs).iter().any(|log| log.starts_with(&Store::Logs.subject("1."))));
+    world.run("backup saved").ok();
+
+    east.process.kill();
+    gate.open();
+    until("the desk to take over", || brokers.subjects(Store::Logs).len() == 1);
+    let _west = world.engine("west");
+    assert_eq!(lineage(&desk.succeeded(&run)), ["east abandoned", "west completed"]);
+
+    let elsewhere = World::with(&model);
+    elsewhere.run(&format!("restore {}", world.path("saved").display())).ok();
+    elsewhere.run(&format!("resume {run}")).ok();
+    elsewhere.run(&format!("wait {run}")).ok();
+    assert_eq!(model.chats().iter().filter(|chat| chat.turns() == 0).count(), 1);
+}

@@ -14,7 +14,7 @@ use tenure_core::ids::Name;
 use super::file::{Backup, Message};
 use super::{Error, Result, streams};
 use crate::broker::{Fault, Store};
-use crate::nats::{EVENTS, Mailroom, Nats, blobs};
+use crate::nats::{EVENTS, LOG_STREAMS, Mailroom, Nats, blobs};
 use crate::{Queue, retry_while};
 
 /// While this stream is there, no node starts.
@@ -31,6 +31,8 @@ impl Backup {
         if let Some(mailroom) = mailroom {
             mailroom.open_for_answers().await?;
         }
+        let was_used = |stream: &&str| self.cut.last_sequences.get(*stream).is_some_and(|last| *last > 0);
+        nats.open_log_streams(LOG_STREAMS.iter().rposition(was_used).unwrap_or_default() + 1).await?;
         for stream in streams() {
             if nats.describe_patiently(stream).await?.is_some() {
                 self.load_stream(nats, stream).await?;

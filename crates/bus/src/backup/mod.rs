@@ -11,7 +11,7 @@ use tenure_core::codec::DecodeError;
 pub use self::file::Backup;
 pub use self::take::{Taken, take};
 use crate::broker::{Fault, Store};
-use crate::nats::{EVENTS, REJECTED, blobs};
+use crate::nats::{EVENTS, LOG_STREAMS, REJECTED, blobs};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -59,5 +59,5 @@ type Result<T, E = Error> = std::result::Result<T, E>;
 /// The logs come last, since most of what a long backup copied of them early would be trimmed by its end.
 fn streams() -> impl Iterator<Item = &'static str> {
     let stores = Store::ALL.into_iter().filter(|store| *store != Store::Logs).map(Store::stream);
-    [blobs::STREAM, EVENTS, REJECTED].into_iter().chain(stores).chain([Store::Logs.stream()])
+    [blobs::STREAM, EVENTS, REJECTED].into_iter().chain(stores).chain(LOG_STREAMS)
 }

@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep};
 use super::file::{Cut, Frame, Message, Writer};
 use super::{Error, Result, streams};
 use crate::broker::{Broker, Store, Stored};
-use crate::nats::{Mailroom, Nats, Payloads, Scan, Scanned, intermission};
+use crate::nats::{LOG_STREAMS, Mailroom, Nats, Payloads, Scan, Scanned, intermission};
 use crate::retention::turn_of;
 use crate::subjects::Slot;
 
@@ -53,7 +53,8 @@ pub async fn take(nats: &Arc<Nats>, file: &File) -> Result<Taken> {
     nats.check_whole().await?;
     let mut copier = Copier { nats, scans: Vec::new(), file: Writer::begin(file)?, messages: 0 };
     for stream in streams() {
-        if nats.describe(stream).await?.is_some() {
+        // A node can add a stream for its log meanwhile.
+        if LOG_STREAMS.contains(&stream) || nats.describe(stream).await?.is_some() {
             copier.scans.push((stream, nats.scan(stream, Payloads::Read)));
         }
     }
@@ -90,7 +91,7 @@ impl Copier<'_> {
     async fn copy_until_cut(&mut self) -> Result<(Marks, Time)> {
         for round in 0..MOST_ROUNDS {
             let (began, mut marks) = (Instant::now(), self.marks().await?);
-            marks.retain(|stream, _| round > 0 || *stream != Store::Logs.stream());
+            marks.retain(|stream, _| round > 0 || !LOG_STREAMS.contains(stream));
             self.copy(&marks).await?;
             // Nodes that write faster than this copies are slowed by the intermissions.
             if round > 0 && (began.elapsed() < CAUGHT_UP || round > MOST_ROUNDS / 10) {

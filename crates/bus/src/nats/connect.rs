@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use async_nats::jetstream::context::CreateStreamErrorKind;
@@ -10,7 +10,7 @@ use async_nats::jetstream::stream::{Config, DiscardPolicy};
 use async_nats::jetstream::{self, ErrorCode};
 use async_nats::{ConnectOptions, Event, ServerAddr};
 use futures_util::FutureExt;
-use futures_util::future::{join, try_join_all};
+use futures_util::future::{join3, try_join_all};
 use semver::Version;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -32,6 +32,8 @@ pub struct Settings {
     pub url: String,
     /// By default 3 on a cluster, and 1 on a lone server.
     pub replicas: Option<usize>,
+    /// How many streams the logs have at least.
+    pub log_streams: usize,
     /// It replaces what the URL holds.
     pub login: Option<Login>,
     pub tls: Tls,
@@ -160,18 +162,28 @@ impl Nats {
         let may_pass = |made: &Result<(), String>| {
             made.as_ref().is_err_and(|cause| is_a_cluster || cause.contains(&timed_out))
         };
-        retry_while(SET_UP_PATIENCE, may_pass, || set_up(&jetstream, replicas)).await.map_err(streams)?;
+        let log_streams = Arc::new(AtomicUsize::new(1));
         let (full_store, intermission) = (Arc::default(), Arc::default());
         let with = |_upkeep| Self {
             client: client.clone(),
             jetstream: jetstream.clone(),
             replicas,
+            log_streams: log_streams.clone(),
             full_store: Arc::clone(&full_store),
             intermission: Arc::clone(&intermission),
             leaving: leaving.clone(),
             _upkeep,
         };
-        let upkeep = join(timers::keep_alive(with(None)), Arc::clone(&intermission).heed(client.clone()));
+        let make_streams = || async {
+            set_up(&jetstream, replicas).await?;
+            with(None).open_log_streams(settings.log_streams).await.map_err(|fault| fault.to_string())
+        };
+        retry_while(SET_UP_PATIENCE, may_pass, make_streams).await.map_err(streams)?;
+        let upkeep = join3(
+            timers::keep_alive(with(None)),
+            with(None).watch_log_streams(),
+            Arc::clone(&intermission).heed(client.clone()),
+        );
         Ok(with(Some(AbortOnDropHandle::new(tokio::spawn(upkeep.map(drop))))))
     }
 
@@ -212,7 +224,8 @@ pub(super) fn plain_stream(name: &str, subjects: String, replicas: usize) -> Con
 fn stream(store: Store, replicas: usize) -> Config {
     let config = plain_stream(store.stream(), store.subject('>'), replicas);
     match store {
-        Store::Logs | Store::Reports | Store::Packs | Store::Tokens => config,
+        Store::Logs => Config { subjects: vec![store.subject('*')], ..config },
+        Store::Reports | Store::Packs | Store::Tokens => config,
         Store::Journals => Config { allow_atomic_publish: true, ..config },
         Store::Claims => Config { allow_atomic_publish: true, max_messages_per_subject: 1, ..config },
         // Schedules rule out `DiscardPolicy::New`.

@@ -5,6 +5,7 @@ mod connect;
 mod feeds;
 mod full;
 pub(crate) mod intermission;
+mod log_streams;
 mod mailroom;
 mod noticeboard;
 mod presence;
@@ -15,7 +16,7 @@ mod survey;
 mod timers;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use async_nats::jetstream::publish::PublishAck;
@@ -34,6 +35,8 @@ pub use self::connect::{ConnectError, Login, OLDEST_SERVER, Settings, Tls, check
 pub use self::feeds::{Feeds, Grants, Item};
 use self::full::FullStore;
 use self::intermission::Intermission;
+pub use self::log_streams::LOG_STREAMS;
+use self::log_streams::stream_of;
 pub(crate) use self::mailroom::REJECTED_STREAM as REJECTED;
 pub use self::mailroom::{Mail, MailKind, Mailbox, Mailroom};
 pub(crate) use self::noticeboard::STREAM as EVENTS;
@@ -52,6 +55,8 @@ pub struct Nats {
     client: Client,
     jetstream: jetstream::Context,
     pub(crate) replicas: usize,
+    /// How many it knows of.
+    log_streams: Arc<AtomicUsize>,
     full_store: Arc<FullStore>,
     intermission: Arc<Intermission>,
     leaving: Arc<AtomicBool>,
@@ -158,21 +163,27 @@ impl Broker for Nats {
     fn next<'a>(&'a self, store: Store, filter: &'a str, after: u64) -> Answer<'a, Option<Stored>> {
         Box::pin(async move {
             found(
-                self.stream(store.stream()).await?.get_first_raw_message_by_subject(filter, after + 1).await,
+                self.stream(stream_of(store, filter))
+                    .await?
+                    .get_first_raw_message_by_subject(filter, after + 1)
+                    .await,
             )
         })
     }
 
     fn last<'a>(&'a self, store: Store, filter: &'a str) -> Answer<'a, Option<Stored>> {
-        self.last_in(store.stream(), filter).boxed()
+        self.last_in(stream_of(store, filter), filter).boxed()
     }
 
     fn subjects<'a>(&'a self, store: Store, filter: &'a str) -> Answer<'a, Vec<String>> {
         Box::pin(async move {
-            let counts =
-                self.stream(store.stream()).await?.info_with_subjects(filter).await.map_err(unavailable)?;
-            let mut subjects: Vec<String> =
-                counts.map_ok(|(subject, _)| subject).try_collect().await.map_err(unavailable)?;
+            let mut subjects = Vec::new();
+            for stream in self.streams_of(store) {
+                let counts =
+                    self.stream(stream).await?.info_with_subjects(filter).await.map_err(unavailable)?;
+                let found = counts.map_ok(|(subject, _)| subject).try_collect::<Vec<_>>();
+                subjects.extend(found.await.map_err(unavailable)?);
+            }
             subjects.sort();
             Ok(subjects)
         })
@@ -182,7 +193,8 @@ impl Broker for Nats {
         Box::pin(async move {
             self.intermission.sit_out().await;
             let request = serde_json::json!({"filter": subject, "seq": through + 1});
-            let purged = self.jetstream.request(format!("STREAM.PURGE.{}", store.stream()), &request);
+            let purged =
+                self.jetstream.request(format!("STREAM.PURGE.{}", stream_of(store, subject)), &request);
             match purged.await.map_err(unavailable)? {
                 Response::Ok(serde::de::IgnoredAny) => Ok(()),
                 Response::Err { error } => Err(unavailable(error)),

@@ -30,11 +30,14 @@ impl Sweeper {
     /// Gives the next suspects. At least a grace must pass before they are handed back.
     pub async fn collect_blobs(&self, suspects: Suspects) -> Result<Suspects> {
         let mut unused = blobs::take_stock(&self.nats).await?;
+        self.nats.look_for_log_streams().await?;
         // Records move from the logs to the journals, so reading in that order misses none.
         for store in
             [Store::Packs, Store::Logs, Store::Journals, Store::Inboxes, Store::Claims, Store::Reports]
         {
-            self.strike_those_named_in(store, &mut unused).await?;
+            for stream in self.nats.streams_of(store) {
+                self.strike_those_named_in(store, stream, &mut unused).await?;
+            }
         }
         let mut doomed = &unused & &suspects.digests;
         // A launch may just have seen that its workspace is there, so the blob outlasts that note by a grace.
@@ -51,10 +54,15 @@ impl Sweeper {
     }
 
     /// It looks for the stored form of a digest, so that no new kind of reference can be overlooked.
-    async fn strike_those_named_in(&self, store: Store, unused: &mut HashSet<Digest>) -> Result<()> {
-        let gone = || Fault::Unavailable(format!("it has no stream {}", store.stream()));
-        let last = self.nats.describe(store.stream()).await?.ok_or_else(gone)?.state.last_sequence;
-        let mut scan = self.nats.scan(store.stream(), Payloads::Read);
+    async fn strike_those_named_in(
+        &self,
+        store: Store,
+        stream: &str,
+        unused: &mut HashSet<Digest>,
+    ) -> Result<()> {
+        let gone = || Fault::Unavailable(format!("it has no stream {stream}"));
+        let last = self.nats.describe(stream).await?.ok_or_else(gone)?.state.last_sequence;
+        let mut scan = self.nats.scan(stream, Payloads::Read);
         // A quiet log is seldom trimmed, and the records of units that it has released no longer count.
         let mut held: BTreeMap<_, Vec<Digest>> = BTreeMap::new();
         while !unused.is_empty()

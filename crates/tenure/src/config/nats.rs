@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use serde::Deserialize;
-use tenure_bus::nats::{Login, Settings, Tls};
+use tenure_bus::nats::{LOG_STREAMS, Login, Settings, Tls};
 use tenure_core::mistake::Mistake;
 
 use super::SecretSource;
@@ -14,6 +14,7 @@ use super::SecretSource;
 pub struct Nats {
     pub url: Option<String>,
     replicas: Option<NonZeroUsize>,
+    log_streams: Option<u8>,
     user: Option<String>,
     password: Option<SecretSource>,
     token: Option<SecretSource>,
@@ -46,7 +47,17 @@ impl Nats {
         }
         let identity = self.cert_file.clone().zip(self.key_file.clone());
         let tls = Tls { ca_file: self.ca_file.clone(), identity, first: self.tls_first };
-        Ok(Settings { url, replicas: self.replicas.map(usize::from), login, tls })
+        let (replicas, log_streams) = (self.replicas.map(usize::from), self.log_streams().into());
+        if !(1..=LOG_STREAMS.len()).contains(&log_streams) {
+            let fix = format!("give 1 to {}", LOG_STREAMS.len());
+            return Err(Mistake::new(format!("`log_streams` under [nats] is {log_streams}"), fix));
+        }
+        Ok(Settings { url, replicas, log_streams, login, tls })
+    }
+
+    /// The private broker has one server, and so nothing to spread its streams over.
+    pub fn log_streams(&self) -> u8 {
+        self.log_streams.filter(|_| self.url.is_some()).unwrap_or(1)
     }
 
     pub fn secret_sources(&self) -> impl Iterator<Item = &SecretSource> {

@@ -67,9 +67,12 @@ impl Worker {
             lookout: standing
                 .then(|| Lookout { feeds, vault, event_bytes: config.limits.params_bytes }.into()),
         };
+        let (home, life) = (tenancy.home()?, uuid::Uuid::new_v4().as_u64_pair().1);
+        let stream = bus.quietest_log_stream(config.nats.log_streams(), home).await;
+        let stream = stream.map_err(|error| Failure::new(error, "check the broker"))?;
         let settings = Settings {
             node: plan.node_name(),
-            first: IncarnationId { home: tenancy.home()?, life: uuid::Uuid::new_v4().as_u64_pair().1 },
+            first: IncarnationId { home, life, stream },
             slots: if runs { config.slots() } else { 0 },
             projects: config.quotas(),
             scope,

@@ -56,7 +56,7 @@ impl World {
         let lives = async move {
             loop {
                 let life = world.dice.lock().roll();
-                if let Ok(node) = Incarnation::begin(&bus, IncarnationId { home, life }).await {
+                if let Ok(node) = Incarnation::begin(&bus, IncarnationId { home, life, stream: 0 }).await {
                     let _ = world.work(&bus, &node).await;
                 }
             }

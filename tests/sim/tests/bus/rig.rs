@@ -97,7 +97,7 @@ pub async fn eventually<T>(mut look: impl AsyncFnMut() -> Option<T>) -> T {
 }
 
 pub async fn begin(bus: &Bus, home: u64, life: u64) -> Incarnation {
-    Incarnation::begin(bus, IncarnationId { home, life }).await.unwrap()
+    Incarnation::begin(bus, IncarnationId { home, life, stream: 0 }).await.unwrap()
 }
 
 pub fn unit(key: impl ToString) -> UnitId {

@@ -152,7 +152,7 @@ async fn a_takeover_cut_off_at_any_step_is_finished_by_another_node() {
         line.cut_after(step);
         let finished = tokio::select! {
             biased;
-            _ = Incarnation::begin(&heir, IncarnationId { home: 1, life: 2 }) => true,
+            _ = Incarnation::begin(&heir, IncarnationId { home: 1, life: 2, stream: 0 }) => true,
             () = eventually(async || line.is_cut().then_some(())) => false,
         };
         let mut expected = vec![(unit("a"), ["a1", "a2"]), (unit("b"), ["b1", "b2"])];

@@ -69,7 +69,7 @@ impl Node {
         let life = (line.id() as u64) << 12;
         let settings = Settings {
             node: name(node),
-            first: IncarnationId { home: config.home.unwrap_or(life), life },
+            first: IncarnationId { home: config.home.unwrap_or(life), life, stream: (life % 3) as u8 },
             slots,
             projects: [(name("sim"), None)].into(),
             scope,
