@@ -17,8 +17,10 @@ use crate::retry::Link;
 /// The broker's limit for an atomic batch.
 pub const LARGEST_GROUP: usize = 1000;
 pub const LARGEST_BATCH_BYTES: usize = 8 << 20;
-/// An atomic batch costs the broker about as much as this many single writes.
-const SMALLEST_BATCH: usize = 16;
+/// An atomic batch costs the broker as much as five single writes on a slow disk, and a dozen on a fast one.
+const SMALLEST_BATCH: usize = 6;
+/// A refused batch does not say which of its writes was stale, so it is tried again in this many parts.
+const PARTS: usize = 8;
 
 #[derive(Clone)]
 pub enum Pace {
@@ -135,14 +137,23 @@ async fn write_group(link: Link, writes: Vec<Write>) -> Vec<Result<Option<u64>>>
     let mut answers = Vec::with_capacity(writes.len());
     while let rest @ [_, ..] = &writes[answers.len()..] {
         let batch = &rest[..fitting(rest, LARGEST_BATCH_BYTES, |write| write.payload.len())];
-        if batch.len() >= SMALLEST_BATCH
-            && let Ok(last) = link.broker.write_all(batch).await
-        {
-            answers.extend((last + 1 - batch.len() as u64..=last).map(|sequence| Ok(Some(sequence))));
-        } else {
-            // A refused batch does not say which of its writes was stale.
-            answers.extend(join_all(batch.iter().map(|write| link.write(write))).await);
-        }
+        write_batch(&link, batch, &mut answers).await;
     }
     answers
+}
+
+async fn write_batch(link: &Link, batch: &[Write], answers: &mut Vec<Result<Option<u64>>>) {
+    let together =
+        if batch.len() >= SMALLEST_BATCH { Some(link.broker.write_all(batch).await) } else { None };
+    match together {
+        Some(Ok(last)) => {
+            answers.extend((last + 1 - batch.len() as u64..=last).map(|sequence| Ok(Some(sequence))))
+        }
+        Some(Err(Fault::Conflict)) if batch.len() >= PARTS * SMALLEST_BATCH => {
+            for part in batch.chunks(batch.len().div_ceil(PARTS)) {
+                Box::pin(write_batch(link, part, answers)).await;
+            }
+        }
+        _ => answers.extend(join_all(batch.iter().map(|write| link.write(write))).await),
+    }
 }

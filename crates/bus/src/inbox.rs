@@ -140,7 +140,7 @@ impl Bus {
         let subject = Slot::Timer.of(unit);
         let set = async |at: Time, replacing| {
             let timer = Write::new(subject.clone(), codec::encode(&at).into()).expecting(replacing);
-            self.link.write(&Write { schedule: Some((at, Slot::Nudge.of(unit))), ..timer }).await
+            self.timers.write(Write { schedule: Some((at, Slot::Nudge.of(unit))), ..timer }).await
         };
         // An earlier timer is written again, since a stale read could show one that has already fired.
         let attempt = || async {

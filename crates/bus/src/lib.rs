@@ -81,6 +81,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Bus {
     link: Link,
     inboxes: Batcher,
+    /// Apart from the rest of the inboxes, since these are often refused.
+    timers: Batcher,
     journals: Batcher,
     reports: Gatherer<Vec<u8>, ()>,
     catalog: Gatherer<String, Option<bytes::Bytes>>,
@@ -101,6 +103,7 @@ impl Bus {
     fn on(link: Link) -> Self {
         Self {
             inboxes: Batcher::new(link.clone(), Pace::Urgent),
+            timers: Batcher::new(link.clone(), Pace::Urgent),
             journals: Batcher::new(link.clone(), Pace::Unhurried),
             reports: reports::packer(link.clone()),
             catalog: catalog::lookups(link.clone()),

@@ -67,7 +67,9 @@ pub(crate) trait Kind: Unit {
     const TAKES_A_SLOT: bool;
 
     /// How long before its alarm it is woken.
-    const HEAD_START: Span = Span::ZERO;
+    fn head_start(&self) -> Span {
+        Span::ZERO
+    }
 
     fn worker(&self, staff: &Staff, lease: Lease) -> Box<dyn Worker<Self>>;
 
@@ -114,8 +116,12 @@ impl Kind for Run {
 
 impl Kind for Standing {
     const TAKES_A_SLOT: bool = false;
-    /// Thousands may share a slot, and loading one costs far more than firing it.
-    const HEAD_START: Span = Span::seconds(20);
+
+    /// Thousands may share a slot. Loading one costs far more than firing it, and the broker syncs its disk for
+    /// each timer, so they are woken over some minutes.
+    fn head_start(&self) -> Span {
+        Span::seconds(20) + Span::from_millis((self.id().run.as_u128() % 160_000) as u64)
+    }
 
     fn worker(&self, staff: &Staff, _: Lease) -> Box<dyn Worker<Self>> {
         staff.lookout.clone().expect("only an engine with a lookout takes standing launches").worker()

@@ -184,7 +184,8 @@ impl<U: Kind> Hold<'_, '_, U> {
         if self.mode != Mode::Working || self.hindrance.is_some() {
             return None;
         }
-        let near_alarm = self.alarm.filter(|alarm| *alarm - self.stepped_at <= NEAR + U::HEAD_START);
+        let near_alarm =
+            self.alarm.filter(|alarm| *alarm - self.stepped_at <= NEAR + self.machine.unit().head_start());
         let lingers_until = self.machine.last_record_at() + self.machine.unit().linger();
         let lingers = self.machine.unit().linger() > Span::ZERO && lingers_until > self.stepped_at;
         near_alarm.or(lingers.then(|| self.alarm.map_or(lingers_until, |alarm| alarm.min(lingers_until))))
@@ -200,7 +201,10 @@ impl<U: Kind> Hold<'_, '_, U> {
             self.stay.journal.stored().await?;
             self.worker.finish(self.machine.unit()).await;
         }
-        Ok(self.hindrance.take().unwrap_or(Parting::Parked(self.alarm.map(|alarm| alarm - U::HEAD_START))))
+        Ok(self
+            .hindrance
+            .take()
+            .unwrap_or(Parting::Parked(self.alarm.map(|alarm| alarm - self.machine.unit().head_start()))))
     }
 
     async fn receive(&mut self, Visit { from, position, letter, slot: _, receipt }: Visit) -> Result<()> {

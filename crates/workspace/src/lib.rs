@@ -26,6 +26,7 @@ mod git;
 mod limits;
 mod lock;
 mod merge;
+mod packs;
 mod pin;
 mod push;
 mod remote;

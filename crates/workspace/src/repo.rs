@@ -10,6 +10,7 @@ use crate::disk;
 use crate::error::{At, Result};
 use crate::git::Git;
 use crate::limits::MAX_BLOB_BYTES;
+use crate::packs::Joined;
 
 const CONFIG: &str = "\
 [core]
@@ -119,16 +120,14 @@ impl Repo {
     }
 
     /// Takes in what [`Self::pack_change`] gave, once its parent is here.
-    pub async fn unpack_change(&self, pack: Bytes) -> Result<()> {
-        // Every command opens every pack, so small ones become loose objects, as in a fetch.
-        const FEW_OBJECTS: u32 = 100;
-        let count = pack.get(8..).and_then(<[u8]>::first_chunk).map_or(0, |count| u32::from_be_bytes(*count));
-        let git = if count <= FEW_OBJECTS {
-            self.git("unpack-objects").args(["-q"])
-        } else {
-            self.git("index-pack").args(["--stdin", "--fix-thin"])
-        };
-        git.output_for(pack).await.map(drop)
+    pub async fn add_pack(&self, pack: Bytes) -> Result<()> {
+        self.git("index-pack").args(["--stdin", "--fix-thin"]).output_for(pack).await.map(drop)
+    }
+
+    /// The same for small ones, which become loose objects.
+    pub async fn add_loose(&self, packs: &mut Joined) -> Result<()> {
+        let Some(pack) = packs.take() else { return Ok(()) };
+        self.git("unpack-objects").args(["-q"]).output_for(pack).await.map(drop)
     }
 
     /// Stores an object of this kind as it is, and gives its id.

@@ -21,6 +21,7 @@ use crate::commit::commit;
 use crate::disk::{self, Scratch, blocking};
 use crate::error::{At, Error, Result};
 use crate::lock::FolderLock;
+use crate::packs::Joined;
 use crate::pin::{Pinner, Source};
 use crate::replicas::Replicas;
 use crate::repo::Repo;
@@ -260,12 +261,18 @@ impl Workspaces {
     /// Brings in the blobs of checkpoints, in order, and gives their size.
     pub(crate) async fn unpack(&self, repo: &Repo, blobs: Vec<Digest>) -> Result<u64> {
         let mut packs = stream::iter(blobs).map(|blob| self.blobs.get(blob)).buffered(READ_AHEAD);
-        let mut bytes = 0;
+        let (mut bytes, mut small) = (0, Joined::default());
         while let Some(pack) = packs.next().await {
             let pack = pack.map_err(Error::Blobs)?;
             bytes += pack.len() as u64;
-            repo.unpack_change(pack).await?;
+            if !small.add(&pack) {
+                repo.add_loose(&mut small).await?;
+                repo.add_pack(pack).await?;
+            } else if small.is_full() {
+                repo.add_loose(&mut small).await?;
+            }
         }
+        repo.add_loose(&mut small).await?;
         Ok(bytes)
     }
 }

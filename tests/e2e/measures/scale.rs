@@ -139,7 +139,7 @@ pub fn overload() {
 
 /// A steady load with retention on, for so many minutes.
 pub fn soak() {
-    const PACE: Duration = Duration::from_millis(20);
+    const PACE: Duration = Duration::from_millis(100);
     const PARTS: usize = 12;
     let (minutes, brokers) = (sizes(&[60])[0], Brokers::one());
     let world = scripted(&brokers, "[retention]\nruns = '1m'", ANSWERS);

@@ -17,7 +17,7 @@ tasks.main = { agent = "echo", prompt = "Go.", history = 30 }
 
 const CLIENTS: usize = 32;
 /// Longer than a standing launch is held before its slot, so that each is woken from the broker.
-const PARKED_FOR: Span = Span::seconds(35);
+const PARKED_FOR: Span = Span::seconds(195);
 const SAMPLES: usize = 50;
 /// Each after a restart.
 const COLD_SAMPLES: usize = 5;

@@ -186,9 +186,9 @@ async fn a_schedule_replaces_the_last(rig: Rig) {
     let broker = &*rig.connect().await;
     let after = |seconds| rig.now() + Span::seconds(seconds);
     send(broker, timer("put_off", after(3), "replaced")).await.unwrap();
-    send(broker, timer("put_off", after(3600), "distant")).await.unwrap();
     send(broker, timer("hastened", after(3600), "replaced")).await.unwrap();
-    send(broker, timer("hastened", after(4), "near")).await.unwrap();
+    let both = [timer("put_off", after(3600), "distant"), timer("hastened", after(4), "near")];
+    retry_while(PATIENCE, Result::is_err, || broker.write_all(&both)).await.unwrap();
     assert_eq!(fired(broker, "hastened").await, "near");
     assert_eq!(payloads(broker, Store::Inboxes, "*.put_off").await, ["distant"]);
 }
