@@ -6,11 +6,12 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use tenure_core::codec::DecodeError;
 use tenure_core::ids::UnitId;
 use tenure_core::report::RunRow;
 
-use crate::broker::{Store, Write};
-use crate::{Bus, Result, subjects};
+use crate::broker::{Fault, Store, Stored, Write};
+use crate::{Bus, Error, Result, subjects};
 
 #[derive(Serialize, Deserialize)]
 pub struct Carried {
@@ -23,10 +24,24 @@ pub struct Carried {
 
 impl Bus {
     /// The next one in the order of their writing, with the place to go on from.
-    pub async fn next_carried(&self, after: u64) -> Result<Option<(Carried, u64)>> {
-        match self.link.next(Store::Claims, &subjects::carried('>'), after).await? {
-            Some(stored) => Ok(Some((self.link.unwrap(&stored.payload).await?, stored.sequence))),
-            None => Ok(None),
+    pub async fn next_carried(&self, mut after: u64) -> Result<Option<(Carried, u64)>> {
+        while let Some(stored) = self.link.next(Store::Claims, &subjects::carried('>'), after).await? {
+            after = stored.sequence;
+            if let Some(carried) = self.unless_damaged(stored).await? {
+                return Ok(Some((carried, after)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// One damaged row must not keep all of history from being built.
+    async fn unless_damaged(&self, Stored { sequence, payload }: Stored) -> Result<Option<Carried>> {
+        match self.link.unwrap(&payload).await {
+            Err(why @ (Error::Unreadable(DecodeError::Damaged(_)) | Error::Broker(Fault::NoBlob(_)))) => {
+                tracing::error!(%why, sequence, "set aside a row of history");
+                Ok(None)
+            }
+            read => read.map(Some),
         }
     }
 
@@ -36,12 +51,14 @@ impl Bus {
         Ok(keys.iter().filter_map(|key| key.strip_prefix(&prefix)?.parse().ok()).collect())
     }
 
-    /// With its revision.
-    pub(crate) async fn carried(&self, run: &UnitId) -> Result<Option<(Carried, u64)>> {
-        match self.link.last(Store::Claims, &subjects::carried(run)).await? {
-            Some(stored) => Ok(Some((self.link.unwrap(&stored.payload).await?, stored.sequence))),
-            None => Ok(None),
-        }
+    /// With its revision. It is blank if there is none.
+    pub(crate) async fn carried(&self, run: &UnitId) -> Result<(Carried, u64)> {
+        let blank = Carried { run: run.clone(), through: 0, row: RunRow::default() };
+        let Some(stored) = self.link.last(Store::Claims, &subjects::carried(run)).await? else {
+            return Ok((blank, 0));
+        };
+        let revision = stored.sequence;
+        Ok((self.unless_damaged(stored).await?.unwrap_or(blank), revision))
     }
 
     pub(crate) async fn carrying(&self, carried: &Carried, revision: u64) -> Result<Write> {

@@ -85,7 +85,7 @@ impl Retainer {
         let known = self.projection.bus.last_report().await?;
         self.projection.catch_up().await?;
         let fates = self.judge(&survey, cutoff).await?;
-        let has_more = survey.is_partial;
+        let (has_more, runs) = (survey.is_partial, fates.len());
         self.left = self.sweeper.purge(survey, &fates, now).await?;
 
         // By now, most runs that these tell of have been removed, and need no row carried over.
@@ -97,6 +97,7 @@ impl Retainer {
         self.sweeper.purge_reports(earlier, known, is_listed).await?;
         self.sweeper.purge_events(earlier).await?;
         self.collect_blobs().await?;
+        tracing::debug!(runs, left = self.left, took = %(self::now() - now), "swept for retention");
         Ok(has_more)
     }
 

@@ -85,6 +85,29 @@ fn a_restored_run_loses_no_time_and_can_be_stopped_without_a_call() {
     world.run(&format!("--data newer wait {queued}")).ok();
 }
 
+#[test]
+fn launches_that_wait_on_nats_or_in_a_queue_of_firings_do_not_start_after_a_restore() {
+    let brokers = Brokers::one();
+    let old = brokers.world("").with_pack(PACK);
+    add_standing(&old, "overlap = \"queue\"\nparams.word = \"ask\"");
+    let ahead = old.json_exiting(3, "standing fire s")["id"].clone();
+    old.run("standing fire s --detach").ok();
+    brokers.publish("tenure.default.launch".into(), Some("late"), json!({"pack": "pack"}).to_string());
+    old.run("backup saved").ok();
+
+    let new = World::new();
+    let restored = new.json(&format!("restore {}", old.path("saved").display()));
+
+    assert_eq!(list(&restored["paused_runs"]).len(), 2);
+    let _node = new.serve("");
+    let late = new.json_exiting(3, "run pack --key late");
+    assert_has(&late["reason"], "restored from a backup");
+    new.run(&format!("stop {ahead}")).ok();
+    assert_eq!(new.json("standing show s")["firings"][1]["decision"], "skipped");
+    new.run(&format!("resume {}", late["id"])).ok();
+    new.run(&format!("wait {}", late["id"])).ok();
+}
+
 /// A cut that had a letter without its sender's record, or the reverse, would leave a run hanging or set aside.
 #[test]
 fn every_run_of_a_busy_cluster_can_be_finished_from_its_backup() {
@@ -122,10 +145,11 @@ fn every_run_of_a_busy_cluster_can_be_finished_from_its_backup() {
         for pending in list(&node.get("/pending").json()) {
             let word = match text(&pending["kind"]) {
                 "question" => "answer ID No",
-                "halted" => "resolve ID --retry",
-                _ => "resolve ID --happened",
+                "uncertain" => "resolve ID --happened",
+                _ => "resolve ID --retry",
             };
-            after.run(&word.replace("ID", text(&pending["id"]))).ok();
+            // A control from before the backup may settle it first.
+            after.run(&word.replace("ID", text(&pending["id"])));
         }
         paused
             .iter()

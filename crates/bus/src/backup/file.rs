@@ -117,11 +117,9 @@ impl Backup {
         if checksum.finalize() != stored {
             return Err(damaged("its checksum is wrong"));
         }
-        places
-            .entry(Store::Claims.stream().into())
-            .insert_entry(keys.into_values().collect())
-            .get_mut()
-            .sort();
+        let mut keys: Vec<_> = keys.into_values().collect();
+        keys.sort();
+        places.insert(Store::Claims.stream().into(), keys);
         Ok(Self { position: file.stream_position()?, file, cut, places })
     }
 

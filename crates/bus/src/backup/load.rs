@@ -3,6 +3,7 @@
 //! Fences and positions in inboxes are sequences, and no publisher can choose one. So each stream goes through the
 //! broker's own restore, as an archive in the format of nats-server's `server/archive`.
 
+use std::collections::BTreeSet;
 use std::io::Write as _;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,16 +13,17 @@ use snap::write::FrameEncoder;
 use tenure_core::ids::Name;
 
 use super::file::{Backup, Message};
-use super::{Error, Result, streams};
-use crate::broker::{Fault, Store};
+use super::{Error, MAIL, Result, streams};
+use crate::broker::{Broker, Fault, Store, Write};
 use crate::nats::{EVENTS, LOG_STREAMS, Mailroom, Nats, blobs};
 use crate::{Queue, retry_while};
 
 /// While this stream is there, no node starts.
 const UNFINISHED: &str = "TENURE_RESTORING";
 /// The broker gives up on a restore that has taken five seconds over one chunk, and it syncs each message.
-const CHUNK_MESSAGES: usize = 128;
+const CHUNK_MESSAGES: usize = 64;
 const CHUNK_BYTES: usize = 256 << 10;
+const PATIENCE: Duration = Duration::from_secs(20);
 const REPLICA_PATIENCE: Duration = Duration::from_secs(3600);
 
 impl Backup {
@@ -61,6 +63,24 @@ impl Backup {
         }
         for queue in [Queue::Wakes, Queue::Standing] {
             nats.skip_to_the_end(&queue).await?;
+        }
+        self.load_mail(nats).await
+    }
+
+    /// It is published again. Its streams are made anew, or after a restore that failed they would drop it as seen.
+    async fn load_mail(&mut self, nats: &Arc<Nats>) -> Result<()> {
+        let (mailroom, mut opened) = (Mailroom::new(nats.clone()), BTreeSet::new());
+        for stream in mailroom.streams().await? {
+            nats.manage::<Value>(&format!("STREAM.DELETE.{stream}"), json!({})).await?;
+        }
+        for place in self.places.remove(MAIL).unwrap_or_default() {
+            let Message { subject, id, payload, .. } = self.message_at(place)?;
+            let project = subject.split('.').nth(1).and_then(|project| project.parse::<Name>().ok());
+            if let Some(project) = project.filter(|project| opened.insert(project.clone())) {
+                mailroom.open(&project).await?;
+            }
+            let write = Write { id, ..Write::new(subject, payload) };
+            retry_while(PATIENCE, Result::is_err, || nats.write(&write)).await?;
         }
         Ok(())
     }
@@ -140,7 +160,7 @@ impl Nats {
         self.describe_patiently(UNFINISHED).await?.map_or(Ok(()), |_| Err(Error::Unfinished))
     }
 
-    async fn begin_restore(&self) -> Result<()> {
+    async fn begin_restore(self: &Arc<Self>) -> Result<()> {
         if let Some(node) = self.nodes().await?.pop() {
             return Err(Error::InUse(node.name.to_string()));
         }
@@ -153,6 +173,9 @@ impl Nats {
             if self.describe_patiently(stream).await?.is_some_and(|info| info.state.messages > 0) {
                 return Err(Error::Occupied(stream));
             }
+        }
+        if Mailroom::new(self.clone()).waiting().await? > 0 {
+            return Err(Error::Occupied("its queues of launches and controls"));
         }
         let config =
             json!({"name": UNFINISHED, "subjects": ["tenure_sys.restoring"], "num_replicas": self.replicas});
@@ -175,6 +198,6 @@ impl Nats {
             let api = format!("$JS.API.CONSUMER.RESET.{inboxes}.{}", consumer.name);
             self.ask_at_length::<Value>(api, json!({"seq": last + 1}).to_string().into()).await.map(drop)
         };
-        Ok(retry_while(Duration::from_secs(20), Result::is_err, skip).await?)
+        Ok(retry_while(PATIENCE, Result::is_err, skip).await?)
     }
 }

@@ -56,6 +56,9 @@ impl From<Fault> for Error {
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Stands in a backup for all the streams of launches and controls on NATS.
+const MAIL: &str = "mail";
+
 /// The logs come last, since most of what a long backup copied of them early would be trimmed by its end.
 fn streams() -> impl Iterator<Item = &'static str> {
     let stores = Store::ALL.into_iter().filter(|store| *store != Store::Logs).map(Store::stream);

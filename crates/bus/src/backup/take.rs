@@ -18,8 +18,8 @@ use tenure_core::time::{Span, Time};
 use tokio::time::{Instant, sleep};
 
 use super::file::{Cut, Frame, Message, Writer};
-use super::{Error, Result, streams};
-use crate::broker::{Broker, Store, Stored};
+use super::{Error, MAIL, Result, streams};
+use crate::broker::{Broker, Store, Stored, Write};
 use crate::nats::{LOG_STREAMS, Mailroom, Nats, Payloads, Scan, Scanned, intermission};
 use crate::retention::turn_of;
 use crate::subjects::Slot;
@@ -34,8 +34,6 @@ const SWEEPERS_HELD_FOR: Span = Span::seconds(15);
 pub struct Taken {
     pub at: Time,
     pub messages: u64,
-    /// Launches and controls on NATS that no controller had passed on yet. They are not in the backup.
-    pub mail_left_out: u64,
 }
 
 /// Where a stream ends, and how many messages it has. Any write or purge changes one of them.
@@ -67,15 +65,15 @@ pub async fn take(nats: &Arc<Nats>, file: &File) -> Result<Taken> {
     let consumers =
         consumers.iter().map(|info| (json!(info.config).to_string(), info.ack_floor.stream_sequence));
     let consumers = consumers.collect();
+    copier.copy_mail(&Mailroom::new(nats.clone())).await?;
     let (marks, at) = tokio::select! {
         biased;
         never = hold_off_retention(nats) => match never {},
         cut = copier.copy_until_cut() => cut?,
     };
-    let mail_left_out = Mailroom::new(nats.clone()).waiting().await?;
     let last_sequences = marks.into_iter().map(|(stream, (last, _))| (stream.to_owned(), last)).collect();
     copier.file.end(Cut { at, last_sequences, consumers })?;
-    Ok(Taken { at, messages: copier.messages, mail_left_out })
+    Ok(Taken { at, messages: copier.messages })
 }
 
 /// Otherwise a long backup could have the first messages of a run, and miss its tombstones.
@@ -88,6 +86,26 @@ async fn hold_off_retention(nats: &Nats) -> Infallible {
 }
 
 impl Copier<'_> {
+    /// It comes before the cut, so mail is either here or has been passed on by then. If both, its key tells.
+    async fn copy_mail(&mut self, mailroom: &Mailroom) -> Result<()> {
+        for stream in mailroom.streams().await? {
+            let last =
+                self.nats.describe_patiently(&stream).await?.map_or(0, |info| info.state.last_sequence);
+            let mut after = 0;
+            while after < last
+                && let Some((sequence, Write { subject, id, payload, .. })) =
+                    mailroom.peek(&stream, after).await?
+            {
+                self.file.add(&Frame::Message(
+                    MAIL.into(),
+                    Message { sequence, nanos: 0, subject, id, payload },
+                ))?;
+                (after, self.messages) = (sequence, self.messages + 1);
+            }
+        }
+        Ok(())
+    }
+
     async fn copy_until_cut(&mut self) -> Result<(Marks, Time)> {
         for round in 0..MOST_ROUNDS {
             let (began, mut marks) = (Instant::now(), self.marks().await?);

@@ -120,6 +120,15 @@ pub fn check_version(what: &str, version: &str) -> Result<(), ConnectError> {
 
 impl Nats {
     pub async fn connect(settings: &Settings) -> Result<Self, ConnectError> {
+        Self::connect_pinging(settings, PING_INTERVAL).await
+    }
+
+    /// A server answers no ping while it stores a chunk of a restore, and that can take it seconds.
+    pub async fn connect_to_restore(settings: &Settings) -> Result<Self, ConnectError> {
+        Self::connect_pinging(settings, Duration::from_secs(60)).await
+    }
+
+    async fn connect_pinging(settings: &Settings, ping_interval: Duration) -> Result<Self, ConnectError> {
         let servers = settings.url.split(',').map(|url| url.trim().parse::<ServerAddr>());
         let servers: Vec<_> =
             servers.collect::<Result<_, _>>().map_err(|error| ConnectError::BadUrl(error.to_string()))?;
@@ -136,7 +145,7 @@ impl Nats {
             .name("tenure")
             .request_timeout(Some(TIMEOUT))
             .connection_timeout(TIMEOUT)
-            .ping_interval(PING_INTERVAL)
+            .ping_interval(ping_interval)
             .event_callback(move |event| {
                 if event == Event::Disconnected && !is_leaving.load(Ordering::Relaxed) {
                     tracing::warn!("lost the connection to the broker; connecting again");

@@ -7,9 +7,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_nats::HeaderMap;
 use async_nats::header::NATS_MESSAGE_ID;
 use async_nats::jetstream::consumer::{PullConsumer, pull};
-use async_nats::jetstream::stream::{Config, DiscardPolicy, RetentionPolicy};
+use async_nats::jetstream::stream::{Config, DiscardPolicy, RawMessageErrorKind, RetentionPolicy};
 use async_nats::jetstream::{self, AckKind};
 use bytes::Bytes;
 use futures_util::future::{try_join, try_join_all};
@@ -19,7 +20,7 @@ use tokio::time::timeout;
 
 use super::connect::{create_stream, plain_stream};
 use super::{Nats, TIMEOUT, found, noticeboard, unavailable};
-use crate::broker::{Fault, REDELIVERY};
+use crate::broker::{Fault, REDELIVERY, Write};
 
 const CONSUMER: &str = "controllers";
 /// Past these, the broker refuses the publisher.
@@ -82,6 +83,16 @@ pub struct Mail {
     message: jetstream::Message,
 }
 
+/// The time tells it from a message at the same place in a stream that was made again.
+fn place(stream: &str, sequence: u64, nanos: i128) -> String {
+    format!("{stream}/{sequence}/{nanos}")
+}
+
+fn key<'a>(headers: Option<&'a HeaderMap>, place: &'a str) -> &'a str {
+    let id = headers.and_then(|headers| headers.get(NATS_MESSAGE_ID));
+    id.map(|id| id.as_str()).filter(|id| !id.is_empty()).unwrap_or(place)
+}
+
 fn rejected_subject(project: &str) -> String {
     format!("tenure.{project}.rejected")
 }
@@ -115,15 +126,27 @@ impl Mailroom {
         both.await.map(drop).map_err(unavailable)
     }
 
+    pub(crate) async fn streams(&self) -> Result<Vec<String>, Fault> {
+        Ok(self.mailboxes().await?.iter().map(|(project, kind)| kind.stream(project)).collect())
+    }
+
+    /// The first mail in a stream after a sequence, with its own. Its id is its [`Mail::key`].
+    pub(crate) async fn peek(&self, stream: &str, after: u64) -> Result<Option<(u64, Write)>, Fault> {
+        let mail = match self.0.stream(stream).await?.get_first_raw_message_by_subject(">", after + 1).await {
+            Ok(mail) => mail,
+            Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => return Ok(None),
+            Err(error) => return Err(unavailable(error)),
+        };
+        let place = place(stream, mail.sequence, mail.time.unix_timestamp_nanos());
+        let id = Some(key(Some(&mail.headers), &place).to_owned());
+        Ok(Some((mail.sequence, Write { id, ..Write::new(mail.subject.into_string(), mail.payload) })))
+    }
+
     /// How much mail no controller has passed on yet.
-    pub(crate) async fn waiting(&self) -> Result<u64, Fault> {
+    pub async fn waiting(&self) -> Result<u64, Fault> {
         let mut waiting = 0;
-        for (project, kind) in self.mailboxes().await? {
-            waiting += self
-                .0
-                .describe_patiently(&kind.stream(&project))
-                .await?
-                .map_or(0, |info| info.state.messages);
+        for stream in self.streams().await? {
+            waiting += self.0.describe_patiently(&stream).await?.map_or(0, |info| info.state.messages);
         }
         Ok(waiting)
     }
@@ -181,9 +204,7 @@ impl Mailbox {
             let message = timeout(2 * TIMEOUT, messages.next()).await.map_err(unavailable)?;
             let Some(message) = message.transpose().map_err(unavailable)? else { return Ok(None) };
             let info = message.info().map_err(unavailable)?;
-            // The time tells it from a message at the same place in a stream that was made again.
-            let nanos = info.published.unix_timestamp_nanos();
-            let place = format!("{}/{}/{nanos}", info.stream, info.stream_sequence);
+            let place = place(info.stream, info.stream_sequence, info.published.unix_timestamp_nanos());
             Ok(Some((Mail { place, message }, messages)))
         }))
     }
@@ -192,8 +213,7 @@ impl Mailbox {
 impl Mail {
     /// The publisher's `Nats-Msg-Id`, or else its place.
     pub fn key(&self) -> &str {
-        let id = self.message.headers.as_ref().and_then(|headers| headers.get(NATS_MESSAGE_ID));
-        id.map(|id| id.as_str()).filter(|id| !id.is_empty()).unwrap_or(&self.place)
+        key(self.message.headers.as_ref(), &self.place)
     }
 
     pub fn subject(&self) -> &str {

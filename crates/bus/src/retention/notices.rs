@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use futures_util::future::try_join_all;
 use tenure_core::ids::UnitId;
-use tenure_core::report::{Change, Report, RunRow};
+use tenure_core::report::{Change, Report};
 use tenure_core::time::Time;
 
 use super::Sweeper;
@@ -57,8 +57,7 @@ impl Sweeper {
             for report in changes {
                 let run = UnitId::of_run(report.unit.project.clone(), report.unit.run);
                 if !rows.contains_key(&run) && (were_carried.contains(&run) || is_listed(&run)) {
-                    let blank = || (Carried { run: run.clone(), through: 0, row: RunRow::default() }, 0);
-                    rows.insert(run.clone(), self.bus.carried(&run).await?.unwrap_or_else(blank));
+                    rows.insert(run.clone(), self.bus.carried(&run).await?);
                 }
                 if let Some((carried, _)) =
                     rows.get_mut(&run).filter(|(carried, _)| carried.through < sequence)

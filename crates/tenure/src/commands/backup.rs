@@ -16,7 +16,6 @@ use crate::config::Config;
 use crate::failure::{Failure, Result};
 use crate::node::{self, DataFolder, PausedRun, PausedStanding, Restored};
 use crate::signals::Signals;
-use crate::terminal;
 
 #[derive(Serialize)]
 pub struct BackedUp {
@@ -70,17 +69,12 @@ pub async fn backup(common: &Common, config: &Config, file: PathBuf) -> Result<B
     }
     drop(tenancy);
 
-    let Taken { at, messages, mail_left_out } = taken?;
+    let Taken { at, messages } = taken?;
     let keep = || {
         let bytes = draft.persist_noclobber(&file)?.metadata()?.len();
         std::fs::File::open(&folder)?.sync_all().map(|()| bytes)
     };
     let bytes = keep().map_err(unwritable)?;
-    if mail_left_out > 0 {
-        terminal::note(&format!(
-            "{mail_left_out} launches and controls on NATS still wait for a controller, and are not in the backup."
-        ));
-    }
     Ok(BackedUp { file, taken_at: at, messages, bytes })
 }
 

@@ -119,7 +119,7 @@ impl Node {
         if !plan.finishes_a_restore {
             broker.check_whole().await?;
         }
-        let mailroom = embedded.is_none().then(|| Mailroom::new(broker.clone()));
+        let mailroom = (embedded.is_none() || plan.finishes_a_restore).then(|| Mailroom::new(broker.clone()));
         if let Some(mailroom) = mailroom.as_ref().filter(|_| plan.serves_the_api()) {
             open_projects(mailroom, &config).await;
         }
@@ -199,6 +199,11 @@ impl Node {
                     _ = tokio::join!(controller.take_mail(), controller.relay_events(), tokens.follow())
                 };
                 services.push(AbortOnDropHandle::new(tokio::spawn(work)));
+            }
+            if plan.finishes_a_restore {
+                let controller = controller.clone();
+                services
+                    .push(AbortOnDropHandle::new(tokio::spawn(async move { controller.take_mail().await })));
             }
             if let Some(collector) = collector {
                 let controller = controller.clone();

@@ -8,7 +8,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use tenure_bus::backup::Backup;
 use tenure_bus::nats::{Mailroom, Nats};
-use tenure_bus::{Bus, Error};
+use tenure_bus::{Bus, Error, retry_while};
 use tenure_core::ids::{LetterId, Name, RunId, UnitId};
 use tenure_core::letter::{Content, Letter};
 use tenure_core::report::{Change, Report};
@@ -46,7 +46,7 @@ pub struct PausedStanding {
 
 pub async fn restore(tenancy: Tenancy, config: Arc<Config>, mut backup: Backup) -> Result<Restored> {
     let (embedded, settings) = find_broker(&tenancy.folder, &config).await?;
-    let broker = Arc::new(Nats::connect(&settings).await?);
+    let broker = Arc::new(Nats::connect_to_restore(&settings).await?);
     let mailroom = embedded.is_none().then(|| Mailroom::new(broker.clone()));
     backup.load(&broker, mailroom.as_ref()).await?;
     let bus = Bus::for_requests(broker.clone(), REQUEST_PATIENCE);
@@ -71,7 +71,7 @@ pub async fn restore(tenancy: Tenancy, config: Arc<Config>, mut backup: Backup) 
     let plan = Plan {
         name: None,
         listen: (Ipv4Addr::LOCALHOST, 0).into(),
-        controller: false,
+        controller: true,
         history: true,
         duties: Duties { runs: false, standing: true },
         scope: Scope::All,
@@ -79,27 +79,42 @@ pub async fn restore(tenancy: Tenancy, config: Arc<Config>, mut backup: Backup) 
         understudy: None,
         finishes_a_restore: true,
     };
-    let node = Node::start(tenancy, config, plan).await?;
+    let mut node = Node::start(tenancy, config, plan).await?;
     let restored = node.pause_all(&standing, id, backup.taken_at()).await;
     node.stop(async {}).await;
     restored
 }
 
 impl Node {
-    async fn pause_all(&self, standing: &[UnitId], pause: LetterId, taken_at: Time) -> Result<Restored> {
+    async fn pause_all(&mut self, standing: &[UnitId], pause: LetterId, taken_at: Time) -> Result<Restored> {
         self.history.until_ready().await;
         let mut paused_standing = Vec::new();
         for unit in standing {
             let name = self.hear_of_pause(unit, pause).await?;
             paused_standing.extend(name.map(|name| PausedStanding { project: unit.project.clone(), name }));
         }
-        // What they had decided to launch is launched by now, and is frozen with the rest.
+        self.pass_mail_on().await?;
+        // What they and the mail had to launch is launched by now, and is frozen with the rest.
         self.worker.drain(std::future::pending()).await;
         let runs = self.bus.all_runs().await.map_err(cut_short)?;
         let frozen = stream::iter(runs).map(|run| self.freeze_unless_over(run, taken_at)).buffered(AT_ONCE);
         let paused_runs = frozen.try_filter_map(async |run| Ok(run)).try_collect().await?;
         self.broker.finish_restore(self.bus.projects().await.map_err(cut_short)?).await?;
         Ok(Restored { taken_at, paused_runs, paused_standing })
+    }
+
+    async fn pass_mail_on(&mut self) -> Result<()> {
+        let (mailroom, mut left) = (Mailroom::new(self.broker.clone()), u64::MAX);
+        while left > 0 {
+            let is_stuck = |waiting: &Result<u64, _>| !waiting.as_ref().is_ok_and(|waiting| *waiting < left);
+            let waiting =
+                retry_while(PAUSE_PATIENCE, is_stuck, || mailroom.waiting()).await.map_err(cut_short)?;
+            if std::mem::replace(&mut left, waiting) <= waiting {
+                return Err(cut_short(format!("{waiting} launches and controls on NATS were not passed on")));
+            }
+        }
+        self.services.clear();
+        Ok(())
     }
 
     /// Gives its name, unless it has been deleted.
