@@ -18,6 +18,7 @@ mod mcp_server;
 mod mistakes;
 mod models;
 mod monitoring;
+mod newcomers;
 mod packs;
 mod people;
 mod playbooks;

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tenure_core::access::{Role, Token};
 use tenure_core::bundle::{Bundle, BundleFile};
 use tenure_core::digest::Digest;
-use tenure_core::ids::{AgentPath, LetterId, Name, RunId};
+use tenure_core::ids::{AgentPath, IdPrefix, LetterId, Name, RunId};
 use tenure_core::letter::Settlement;
 use tenure_core::mistake::Mistake;
 use tenure_core::pack::Param;
@@ -104,6 +104,8 @@ pub struct RunsQuery {
     pub pack: Option<Name>,
     /// The name of the token that launched them.
     pub owner: Option<String>,
+    /// The first digits of their ids.
+    pub id: Option<IdPrefix>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -82,6 +82,7 @@ impl Controller {
             limit,
             pack: query.pack,
             owner: query.owner,
+            id: query.id,
         };
         Ok(self.history.runs(project, filter).await?.iter().map(|(run, row)| row.view(*run)).collect())
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use scopeguard::ScopeGuard;
 use serde_json::Value;
 use tenure_bus::{Bus, Launched};
+use tenure_core::access::Right;
 use tenure_core::digest::Digest;
 use tenure_core::ids::{LetterId, Name, RunId, UnitId};
 use tenure_core::letter::{Content, Inheritance, Job, Launch, Letter, Needs, Request};
@@ -52,6 +53,17 @@ struct Origin {
 impl Controller {
     pub(crate) async fn launch(&self, terms: Terms, asked: LaunchRequest) -> Result<RunView> {
         let (manifest, request, fingerprint) = self.pin(&terms.caller.project, asked).await?;
+        // Whoever may publish can send the project's secrets anywhere already.
+        if !terms.caller.role.has(Right::Operate)
+            && let Some(name) = manifest.redirects_a_secret(&request.params)
+        {
+            return Err(Error::forbidden(
+                format!(
+                    "the parameter `{name}` chooses a host that is sent a secret, so only an operator may set it"
+                ),
+                "leave it at its default, or have the pack list its `choices`",
+            ));
+        }
         self.start(terms, &manifest, request, Origin { fingerprint, inheritance: None, occasion: None }).await
     }
 

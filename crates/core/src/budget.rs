@@ -2,13 +2,14 @@
 
 use std::ops::{Add, Sub};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::conversation::Tokens;
 use crate::time::Span;
 
 /// `limits` in a pack: of a run, a task or an agent.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Budget {
     pub tokens: Option<u64>,
@@ -134,7 +135,7 @@ impl Clock {
 }
 
 /// Dollars for a million tokens. Cached and cache-written tokens cost as other input unless priced.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
     pub input: f64,
@@ -145,6 +146,12 @@ pub struct Price {
 
 impl Price {
     pub const FREE: Self = Self { input: 0.0, cached: None, cache_write: None, output: 0.0 };
+
+    /// Any other price would let calls slip past a budget in dollars.
+    pub fn is_money(&self) -> bool {
+        let all = [Some(self.input), self.cached, self.cache_write, Some(self.output)];
+        all.into_iter().flatten().all(|usd| usd.is_finite() && usd >= 0.0)
+    }
 
     pub fn of(&self, tokens: Tokens) -> f64 {
         let fresh = tokens.input.saturating_sub(tokens.cached).saturating_sub(tokens.cache_write);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::ids::Name;
@@ -9,7 +10,7 @@ use crate::ids::Name;
 const USUAL_PROJECT: &str = "default";
 
 /// A subject in which `*` stands for one token, and a last `>` for one or more.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct SubjectPattern(pub(crate) String);
 

@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::cmp::Ordering;
 use std::fmt;
-use std::ops::Deref;
+use std::ops::{Deref, RangeInclusive};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -128,6 +128,43 @@ uuid_id!(
     /// A public event. It is the same however often the event is reported.
     EventId, "an event"
 );
+
+/// The first digits of an id, which is all that people need to type.
+#[derive(Clone, Debug, PartialEq)]
+pub struct IdPrefix(String);
+
+serde_as_text!(IdPrefix);
+
+impl IdPrefix {
+    const DIGITS: RangeInclusive<usize> = 4..=32;
+
+    /// The ids that start so.
+    pub fn ids(&self) -> RangeInclusive<u128> {
+        let digits = self.0.replace('-', "");
+        let id = |padded: String| u128::from_str_radix(&padded, 16).expect("it has 32 hex digits");
+        id(format!("{digits:0<32}"))..=id(format!("{digits:f<32}"))
+    }
+}
+
+impl FromStr for IdPrefix {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let groups = || text.strip_suffix('-').unwrap_or(text).split('-');
+        let is_hex = |group: &str| !group.is_empty() && group.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if groups().all(is_hex) && Self::DIGITS.contains(&groups().map(str::len).sum()) {
+            Ok(Self(text.into()))
+        } else {
+            Err(format!("`{text:.80}` is not an id; give one whole, or at least its first four digits"))
+        }
+    }
+}
+
+impl fmt::Display for IdPrefix {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
 
 impl RunId {
     pub fn from_key(project: &Name, key: &str) -> Self {

@@ -1,12 +1,13 @@
 //! The operator's bounds.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::mistake::Mistake;
 use crate::time::Span;
 
 /// `[limits]` in a node's config.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     pub pack_bytes: usize,

@@ -85,7 +85,16 @@ pub enum CommandEnd {
     TimedOut {
         log: String,
     },
+    /// It printed more than [`CommandEnd::MOST_PRINTED`].
+    Flooded {
+        log: String,
+    },
     NotStarted(String),
+}
+
+impl CommandEnd {
+    pub const MOST_PRINTED: u64 = 1 << 30;
+    pub const FLOODED: &str = "was killed for printing more than 1 GiB";
 }
 
 pub struct HttpRequest {

@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::time::{Span, Time};
@@ -12,7 +13,7 @@ use crate::time::{Span, Time};
 /// purge that takes them together.
 const FEW: usize = 256;
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {
     /// How long a run is kept after its end. None is for ever.

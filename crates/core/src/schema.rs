@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use crate::digest::Digest;
-use crate::ids::{Address, AgentPath, AttemptId, LetterId, Name, PendingId, RunId};
+use crate::ids::{Address, AgentPath, AttemptId, IdPrefix, LetterId, Name, PendingId, RunId};
 use crate::time::{Span, Time};
 
 macro_rules! strings {
@@ -33,6 +33,7 @@ strings! {
     Name => { "pattern": "^[A-Za-z0-9_-]{1,64}$" }
     AgentPath, Address => { "pattern": "^[A-Za-z0-9_-]{1,64}(/[A-Za-z0-9_-]{1,64})*$" }
     RunId, AttemptId, PendingId, LetterId => { "format": "uuid" }
+    IdPrefix => { "pattern": "^([0-9a-fA-F]-?){4,32}$" }
     Digest => { "pattern": "^[0-9a-fA-F]{64}$" }
     Time => { "format": "date-time" }
     Span => { "examples": ["90s", "2h"] }

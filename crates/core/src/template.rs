@@ -1,19 +1,26 @@
 //! MiniJinja templates and expressions: checked when a pack is read, and bounded when they run.
 
+mod bounds;
+mod shell;
+
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::io;
 
-use minijinja::machinery::{Instruction, get_compiled_template};
+use minijinja::machinery::{Instruction, Token, get_compiled_template};
 use minijinja::value::{Serde, ValueKind, merge_maps};
 use minijinja::{Environment, ErrorKind, State, UndefinedBehavior};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 
+use self::bounds::{Bounded, FUEL, LONGEST_OUTPUT};
+use self::shell::ShellPlace;
+use crate::ids::Name;
 use crate::marking;
 
-const FUEL: u64 = 1_000_000;
-const LONGEST_OUTPUT: usize = 8 << 20;
+const MOST_FIELDS_LISTED: usize = 10;
+const UNQUOTABLE: &str = "this value cannot be quoted at its place in the script, so give it as an argument after \
+                          the script and its name, and read it as \"$1\"";
 const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// What a template's values are written into, so that none of them can act as syntax there.
@@ -23,6 +30,8 @@ pub enum Escape {
     Url,
     /// Between quotes a value is escaped text, and elsewhere it is one JSON value.
     Json,
+    /// The script of `sh -c`.
+    Shell,
     /// A prompt that reads outside text. No value can be traced to its source, so all but the parameters are marked.
     Marked,
 }
@@ -38,6 +47,7 @@ enum JsonPlace {
 thread_local! {
     /// MiniJinja shows its formatter nothing of the output, so the writer leaves word here.
     static JSON_PLACE: Cell<JsonPlace> = const { Cell::new(JsonPlace::Outside) };
+    static SHELL_PLACE: Cell<ShellPlace> = Cell::default();
 }
 
 impl JsonPlace {
@@ -64,22 +74,58 @@ impl Scope {
     pub fn with(&self, more: impl Serialize) -> Self {
         Self(merge_maps([self.0.clone(), Serde(more).into()]))
     }
+
+    /// What there is, at the step where a dotted path finds nothing.
+    fn in_place_of(&self, path: &str) -> Option<String> {
+        let (root, rest) = path.split_once('.')?;
+        let (mut value, mut end) = (self.0.get_attr(root).ok()?, root.len());
+        for field in rest.split('.') {
+            match value.get_attr(field).ok().filter(|found| !found.is_undefined()) {
+                Some(found) => (value, end) = (found, end + 1 + field.len()),
+                None => break,
+            }
+        }
+        let has = match value.kind() {
+            ValueKind::None => "is null".into(),
+            ValueKind::Map => {
+                // Outside text can be a key too.
+                let names = value.try_iter().ok()?.filter_map(|key| key.as_str()?.parse::<Name>().ok());
+                let names = names.take(MOST_FIELDS_LISTED).map(|name| format!("`{name}`"));
+                format!("has {}", names.reduce(|all, name| all + ", " + &name)?)
+            }
+            ValueKind::Undefined => return None,
+            kind => format!("is a {kind}"),
+        };
+        Some(format!("`{}` {has}", &path[..end]))
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct TemplateError(String);
+#[error("{cause}")]
+pub struct TemplateError {
+    cause: String,
+    /// Of the template, from 1.
+    pub line: Option<usize>,
+}
 
 impl TemplateError {
+    fn new(cause: impl ToString) -> Self {
+        Self { cause: cause.to_string(), line: None }
+    }
+
     pub fn with_article(&self) -> String {
-        format!("{} {self}", if self.0.starts_with(['i', 'u']) { "an" } else { "a" })
+        format!("{} {self}", if self.cause.starts_with(['i', 'u']) { "an" } else { "a" })
     }
 }
 
 impl From<minijinja::Error> for TemplateError {
     fn from(error: minijinja::Error) -> Self {
         let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
-        Self(format!("{}{detail}", error.kind()))
+        let cause = match error.kind() {
+            ErrorKind::OutOfFuel => format!("it takes more than the limit of {FUEL} steps"),
+            kind => format!("{kind}{detail}"),
+        };
+        Self { cause, line: error.line() }
     }
 }
 
@@ -87,7 +133,7 @@ pub struct Template(Source);
 
 enum Source {
     Literal(String),
-    Compiled(Box<Environment<'static>>),
+    Compiled { environment: Box<Environment<'static>>, escape: Escape, can_nest_values: bool },
 }
 
 impl Template {
@@ -95,25 +141,32 @@ impl Template {
         if !["{{", "{%", "{#"].iter().any(|opening| source.contains(opening)) {
             return Ok(Self(Source::Literal(source.into())));
         }
-        Self::compile(source, environment(escape))
+        Self::compile(source, escape, environment(escape))
     }
 
-    fn compile(source: &str, mut environment: Environment<'static>) -> Result<Self, TemplateError> {
+    fn compile(
+        source: &str,
+        escape: Escape,
+        mut environment: Environment<'static>,
+    ) -> Result<Self, TemplateError> {
+        bounds::check_chains(source)?;
         environment.add_template_owned("", source.to_owned())?;
-        check_filters_and_tests(&environment)?;
-        Ok(Self(Source::Compiled(Box::new(environment))))
+        check_filters_and_tests(&environment)
+            .map_err(|error| TemplateError { line: None, ..error.into() })?;
+        let can_nest_values = bounds::can_nest_values(source);
+        Ok(Self(Source::Compiled { environment: Box::new(environment), escape, can_nest_values }))
     }
 
     pub fn literal(&self) -> Option<&str> {
         match &self.0 {
             Source::Literal(text) => Some(text),
-            Source::Compiled(_) => None,
+            Source::Compiled { .. } => None,
         }
     }
 
     /// The values that it reads, as dotted paths such as `params.repo`.
     pub fn variables(&self) -> BTreeSet<String> {
-        let Source::Compiled(environment) = &self.0 else { return BTreeSet::new() };
+        let Source::Compiled { environment, .. } = &self.0 else { return BTreeSet::new() };
         let used = environment.templates().flat_map(|(_, template)| template.undeclared_variables(true));
         used.filter(|name| environment.globals().all(|(global, _)| global != name)).collect()
     }
@@ -121,38 +174,47 @@ impl Template {
     /// Whether its code has this name anywhere. [`Self::variables`] overlooks some places, such as the left
     /// of a slice, so it cannot be relied on for safety.
     pub fn mentions(&self, name: &str) -> bool {
-        let Source::Compiled(environment) = &self.0 else { return false };
-        let is_part_of_a_word = |c: char| c.is_alphanumeric() || c == '_';
+        let Source::Compiled { environment, .. } = &self.0 else { return false };
         environment.templates().any(|(_, template)| {
-            let source = template.source();
-            source.match_indices(name).any(|(at, _)| {
-                let (before, after) = (&source[..at], &source[at + name.len()..]);
-                // A `$` is a syntax error in code, and nowhere else.
-                !before.ends_with(|c| is_part_of_a_word(c) || c == '.')
-                    && !after.starts_with(is_part_of_a_word)
-                    && environment.template_from_str(&format!("{before}${after}")).is_err()
+            let mut is_a_field = false;
+            bounds::tokens(template.source()).any(|token| {
+                let is_a_field = std::mem::replace(&mut is_a_field, matches!(token, Token::Dot));
+                !is_a_field && matches!(token, Token::Ident(word) if word == name)
             })
         })
     }
 
     pub fn render(&self, scope: &Scope) -> Result<String, TemplateError> {
-        let environment = match &self.0 {
-            Source::Literal(text) => return Ok(text.clone()),
-            Source::Compiled(environment) => environment,
-        };
-        let mut output = Bounded(Vec::new());
-        JSON_PLACE.set(JsonPlace::Outside);
-        let template = environment.get_template("")?;
-        match template.render_captured_to(scope.0.clone(), &mut output) {
-            Ok(_) => Ok(String::from_utf8_lossy(&output.0).into_owned()),
-            Err(error) if error.kind() == ErrorKind::WriteFailure => {
-                Err(TemplateError(format!("its text is past the limit of {LONGEST_OUTPUT} bytes")))
+        match &self.0 {
+            Source::Literal(text) => Ok(text.clone()),
+            Source::Compiled { environment, escape, can_nest_values: false } => {
+                render(environment, *escape, scope)
             }
-            Err(error) => {
-                let code = error.range().and_then(|range| template.source().get(range));
-                let place = code.map(|code| format!(", at `{code:.80}`")).unwrap_or_default();
-                Err(TemplateError(format!("{}{place}", TemplateError::from(error))))
+            Source::Compiled { environment, escape, can_nest_values: true } => {
+                bounds::on_a_roomy_stack(|| render(environment, *escape, scope))
+                    .map_err(TemplateError::new)?
             }
+        }
+    }
+}
+
+fn render(environment: &Environment<'_>, escape: Escape, scope: &Scope) -> Result<String, TemplateError> {
+    let mut output = Output { text: Bounded::default(), escape };
+    JSON_PLACE.set(JsonPlace::Outside);
+    SHELL_PLACE.take();
+    let template = environment.get_template("")?;
+    match template.render_captured_to(scope.0.clone(), &mut output) {
+        Ok(_) => Ok(output.text.into_text()),
+        Err(error) if error.kind() == ErrorKind::WriteFailure => {
+            Err(TemplateError::new(format!("its text is past the limit of {LONGEST_OUTPUT} bytes")))
+        }
+        Err(error) => {
+            let code = error.range().and_then(|range| template.source().get(range));
+            let place = code.map(|code| format!(", at `{code:.80}`")).unwrap_or_default();
+            let missing = code.filter(|_| error.kind() == ErrorKind::UndefinedError);
+            let instead = missing.and_then(|path| scope.in_place_of(path));
+            let instead = instead.map(|there| format!(", where {there}")).unwrap_or_default();
+            Err(TemplateError::new(format!("{}{place}{instead}", TemplateError::from(error))))
         }
     }
 }
@@ -181,8 +243,10 @@ impl Expression {
         filters: &str,
         environment: Environment<'static>,
     ) -> Result<Self, TemplateError> {
+        let template = format!("{{{{ ({source}) | {filters} }}}}");
+        bounds::check_chains(&template)?;
         environment.compile_expression(source)?;
-        Template::compile(&format!("{{{{ ({source}) | {filters} }}}}"), environment).map(Self)
+        Template::compile(&template, Escape::Nothing, environment).map(Self)
     }
 
     pub fn variables(&self) -> BTreeSet<String> {
@@ -194,7 +258,7 @@ impl Expression {
     }
 
     pub fn evaluate(&self, scope: &Scope) -> Result<serde_json::Value, TemplateError> {
-        serde_json::from_str(&self.0.render(scope)?).map_err(|error| TemplateError(error.to_string()))
+        serde_json::from_str(&self.0.render(scope)?).map_err(TemplateError::new)
     }
 
     pub fn holds(&self, scope: &Scope) -> Result<bool, TemplateError> {
@@ -233,32 +297,37 @@ fn environment(escape: Escape) -> Environment<'static> {
         if value.is_undefined() {
             return Ok(());
         }
-        let plain =
-            value.as_str().map_or_else(|| serde_json::to_string(value).unwrap_or_default(), str::to_owned);
+        let plain = value.as_str().map_or_else(|| bounds::to_json(value), |text| Ok(text.to_owned()))?;
         let escaped = match escape {
             Escape::Url if !value.is_safe() => utf8_percent_encode(&plain, RESERVED_IN_URLS).to_string(),
             Escape::Json if JSON_PLACE.get() != JsonPlace::Outside => {
                 let quoted = serde_json::Value::from(plain).to_string();
                 quoted[1..quoted.len() - 1].to_owned()
             }
-            Escape::Json if !value.is_safe() => serde_json::to_string(value).unwrap_or_default(),
+            Escape::Json if !value.is_safe() => bounds::to_json(value)?,
+            Escape::Shell if !value.is_safe() => SHELL_PLACE
+                .get()
+                .quote(&plain)
+                .ok_or_else(|| minijinja::Error::new(ErrorKind::InvalidOperation, UNQUOTABLE))?,
             Escape::Marked if !is_harmless(value, state) => marking::inline(&plain),
             _ => plain,
         };
         Ok(output.write_str(&escaped)?)
     });
     // MiniJinja marks what these filters give as safe. It is so in HTML, but not where it goes here.
-    if matches!(escape, Escape::Url | Escape::Json) {
+    if matches!(escape, Escape::Url | Escape::Json | Escape::Shell) {
         for name in ["escape", "e"] {
             environment.add_filter(name, |state: &mut State, value: &minijinja::Value| {
                 minijinja::filters::escape(state, value).map(|text| text.to_string())
             });
         }
     }
-    if escape == Escape::Url {
+    if matches!(escape, Escape::Url | Escape::Shell) {
         environment.add_filter("tojson", |value: &minijinja::Value, indent, options| {
             minijinja::filters::tojson(value, indent, options).map(|text| text.to_string())
         });
+    }
+    if escape == Escape::Url {
         // Authors write this filter from habit, and its result must not be encoded a second time.
         environment.add_filter("urlencode", |value: &minijinja::Value| {
             minijinja::filters::urlencode(value)
@@ -275,15 +344,19 @@ fn is_harmless(value: &minijinja::Value, state: &State) -> bool {
         || names.any(|name| params.get_item(&name).is_ok_and(|param| param == *value))
 }
 
-struct Bounded(Vec<u8>);
+struct Output {
+    text: Bounded,
+    escape: Escape,
+}
 
-impl io::Write for Bounded {
+impl io::Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.0.len() + bytes.len() > LONGEST_OUTPUT {
-            return Err(io::ErrorKind::FileTooLarge.into());
+        match self.escape {
+            Escape::Json => JSON_PLACE.set(bytes.iter().fold(JSON_PLACE.get(), JsonPlace::after)),
+            Escape::Shell => SHELL_PLACE.set(bytes.iter().fold(SHELL_PLACE.get(), ShellPlace::after)),
+            Escape::Nothing | Escape::Url | Escape::Marked => {}
         }
-        JSON_PLACE.set(bytes.iter().fold(JSON_PLACE.get(), JsonPlace::after));
-        self.0.write(bytes)
+        self.text.write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {

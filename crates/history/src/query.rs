@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tenure_core::ids::{LetterId, Name, PendingId, RunId};
+use tenure_core::ids::{IdPrefix, LetterId, Name, PendingId, RunId};
 use tenure_core::report::RunRow;
 use tenure_core::standing::StandingBrief;
 use tenure_core::time::{Span, Time};
@@ -90,12 +90,16 @@ pub struct Filter {
     /// No index has these two, since each would cost every run a write.
     pub pack: Option<Name>,
     pub owner: Option<String>,
+    #[serde(default)]
+    pub id: Option<IdPrefix>,
 }
 
 impl Filter {
     pub(crate) fn admits(&self, row: &RunRow) -> bool {
         self.pack.as_ref().is_none_or(|pack| row.pack() == Some(pack))
             && self.owner.as_deref().is_none_or(|owner| row.owner() == Some(owner))
+            && self.status.is_none_or(|status| row.status() == status)
+            && self.standing.as_ref().is_none_or(|name| row.standing() == Some(name))
     }
 }
 

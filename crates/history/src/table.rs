@@ -133,6 +133,15 @@ impl Table {
                 Some(run) => place_of(&transaction, project, run)?.unwrap_or_default().max(oldest),
                 None => (u64::MAX, u128::MAX),
             };
+            if let Some((first, last)) = filter.id.as_ref().map(|prefix| prefix.ids().into_inner()) {
+                let (index, mut places) = (transaction.open_table(CREATED)?, Vec::new());
+                for entry in index.range((&**project, first)..=(&**project, last))? {
+                    let (key, at) = entry?;
+                    places.extend(Some((at.value(), key.value().1)).filter(|at| (oldest..end).contains(at)));
+                }
+                places.sort_unstable();
+                return page_at(&transaction, project, places.into_iter().rev().map(Ok), &filter);
+            }
             match (&filter.standing, filter.status) {
                 (Some(standing), status) => {
                     let index = transaction.open_table(BY_STANDING)?;

@@ -1,23 +1,31 @@
 //! The command line's grammar and help.
 
+mod examples;
+mod given;
+
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
-use clap::{ArgGroup, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, CommandFactory, Parser, Subcommand, ValueEnum};
+use clap_complete::Shell;
 use serde_json::Value;
 use tenure_core::access;
-use tenure_core::ids::{Address, Name, PendingId, RunId};
+use tenure_core::ids::{Name, PendingId, RunId};
 use tenure_core::time::{Span, Time};
 use tenure_core::view::RunStatus;
 
+pub use self::given::{Given, GivenAddress};
 use crate::config::WebUrl;
 
 const EXAMPLES: &str = "\
 Examples:
-  tenure run config/packs/repair            Run a pack, and follow it
+  tenure init hello                         Start a pack
+  tenure run ./hello                        Run it, and follow the run
   tenure run ./triage -p repo=app --key 42  The same key always gives the same run
   tenure pending                            See what waits for a person
   tenure serve                              Work on every run, until stopped
+
+`tenure COMMAND --help` has more. An id can be cut short, down to its first four digits.
 
 Exit codes: 0 succeeded; 1 the run ended another way, or the request was refused;
 2 bad usage, pack or config; 3 the run waits for a person.";
@@ -30,6 +38,12 @@ pub struct Args {
     pub command: Command,
     #[command(flatten, next_help_heading = "Options of every command")]
     pub common: Common,
+}
+
+impl Args {
+    pub fn grammar() -> clap::Command {
+        examples::add(Self::command(), "")
+    }
 }
 
 #[derive(Clone, clap::Args)]
@@ -66,8 +80,8 @@ pub enum Command {
     Rerun(Rerun),
     /// Start a pack in a folder, with one passing case
     Init { dir: PathBuf },
-    /// Check a pack's folder for mistakes
-    Check { pack: PathBuf },
+    /// Check a pack's folder, or a standing launch's file, for mistakes
+    Check { path: PathBuf },
     /// Run the cases in a pack's tests folder, with no key and no network
     Test(Test),
     /// Store a pack's folder as a revision
@@ -75,12 +89,12 @@ pub enum Command {
     /// List runs, the newest first
     Runs(Runs),
     /// Print a run
-    Show { run: RunId },
+    Show { run: Given<RunId> },
     /// Follow a run until it ends or needs a person, and print it
-    Wait { run: RunId },
+    Wait { run: Given<RunId> },
     /// Print the events of a run (RUN), of one agent (RUN/TASK/ITEM…), or of all of a task's items
     Logs {
-        address: Address,
+        address: GivenAddress,
         /// Go on until the run ends
         #[arg(short, long)]
         follow: bool,
@@ -96,16 +110,16 @@ pub enum Command {
         out: PathBuf,
     },
     /// List what waits for a person
-    Pending { run: Option<RunId> },
+    Pending { run: Option<Given<RunId>> },
     /// List the launches and controls from NATS that were set aside
     Rejected,
     /// Let a call go ahead
-    Approve { id: PendingId },
+    Approve { id: Given<PendingId> },
     /// Refuse a call; the agent is told, and goes on
-    Deny { id: PendingId, reason: Option<String> },
+    Deny { id: Given<PendingId>, reason: Option<String> },
     /// Answer an agent's question
     Answer {
-        id: PendingId,
+        id: Given<PendingId>,
         #[arg(allow_hyphen_values = true)]
         text: String,
     },
@@ -137,6 +151,17 @@ pub enum Command {
     Restore { file: PathBuf },
     /// Print the path of the nats-server program, fetching it if there is none
     NatsServer,
+    /// Print a script that completes these commands in a shell
+    Completions { shell: Shell },
+    /// Print the JSON Schema of a kind of TOML file, for an editor
+    Schema { kind: FileKind },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum FileKind {
+    Pack,
+    Standing,
+    Config,
 }
 
 #[derive(Subcommand)]
@@ -225,16 +250,16 @@ pub enum Control {
     Redirect(Words),
     /// Cut off what an agent is doing, and halt it until `retry`, `message` or `close`
     Interrupt {
-        address: Address,
+        address: GivenAddress,
         /// Its descendants too
         #[arg(long)]
         all: bool,
     },
     /// Let a run, or an agent and its descendants, start no new model call
-    Pause { address: Address },
+    Pause { address: GivenAddress },
     /// Go on after a pause, an interrupt, a blocked Mission or a spent budget
     Resume {
-        address: Address,
+        address: GivenAddress,
         /// Raise the budget by this many tokens
         #[arg(long, value_name = "N")]
         add_tokens: Option<u64>,
@@ -246,13 +271,13 @@ pub enum Control {
         add_turns: Option<u64>,
     },
     /// End the work of an agent and its descendants
-    Close { address: Address },
+    Close { address: GivenAddress },
     /// Let a closed agent go on
-    Reopen { address: Address },
+    Reopen { address: GivenAddress },
     /// Start the next attempt of an agent that has halted, or ended without completing
-    Retry { address: Address },
+    Retry { address: GivenAddress },
     /// End a run and all its agents
-    Stop { run: RunId },
+    Stop { run: Given<RunId> },
 }
 
 #[derive(clap::Args)]
@@ -275,14 +300,14 @@ pub struct Test {
 #[derive(clap::Args)]
 pub struct Words {
     /// RUN or RUN/TASK/ITEM…
-    pub address: Address,
+    pub address: GivenAddress,
     #[arg(allow_hyphen_values = true)]
     pub text: String,
 }
 
 #[derive(clap::Args)]
 pub struct Rerun {
-    pub run: RunId,
+    pub run: Given<RunId>,
     /// Keep the tasks and items that passed
     #[arg(long)]
     pub failed: bool,
@@ -322,12 +347,12 @@ pub struct Chat {
     pub model: Option<String>,
     /// Go on with an earlier chat [default: the newest that waits]
     #[arg(long, value_name = "RUN", conflicts_with_all = ["pack", "params", "workspace", "model"])]
-    pub resume: Option<Option<RunId>>,
+    pub resume: Option<Option<Given<RunId>>>,
 }
 
 #[derive(clap::Args)]
 pub struct Fork {
-    pub address: Address,
+    pub address: GivenAddress,
     /// The last turn to keep; 0 keeps only the prompt
     #[arg(long, value_name = "N")]
     pub turn: u32,
@@ -376,7 +401,7 @@ pub struct Runs {
 #[derive(clap::Args)]
 pub struct AtTurn {
     /// RUN or RUN/TASK/ITEM…
-    pub address: Address,
+    pub address: GivenAddress,
     /// As they were at the end of this turn
     #[arg(long, value_name = "N")]
     pub turn: Option<u32>,
@@ -385,7 +410,7 @@ pub struct AtTurn {
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("how").required(true)))]
 pub struct Resolve {
-    pub id: PendingId,
+    pub id: Given<PendingId>,
     /// The call took effect; the agent gets RESULT as its result
     #[arg(long, group = "how", value_name = "RESULT")]
     pub happened: Option<Option<String>>,

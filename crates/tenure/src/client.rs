@@ -243,7 +243,8 @@ impl Client {
                 own.get_or_try_init(|| Node::start(tenancy, config.clone(), plan)).await?.contact.clone(),
             ))
         };
-        let found: Result<_> = retry_while(TURN_PATIENCE, |found| matches!(found, Ok(None)), find).await;
+        let found = retry_while(TURN_PATIENCE, |found| matches!(found, Ok(None)), find);
+        let found: Result<_> = terminal::meanwhile("Starting a node", Box::pin(found)).await;
         found?.ok_or_else(|| {
             Failure::new(
                 format!("the node on {} does not start", folder.path().display()),

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fmt, fs};
 
 use etcetera::BaseStrategy;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tenure_core::grants::{SubjectGrants, SubjectPattern};
 use tenure_core::ids::Name;
@@ -24,10 +25,11 @@ use url::Url;
 
 use self::model::Model;
 use self::nats::Nats;
+use crate::user_file;
 
 const USUAL_SLOTS: u32 = 4096;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     /// Where people reach the API, for links. By default, where this node listens.
@@ -49,21 +51,21 @@ pub struct Config {
 }
 
 /// PEM files for the node's HTTP server.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tls {
     pub cert_file: PathBuf,
     pub key_file: PathBuf,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Engine {
     slots: Option<NonZeroU32>,
     pub labels: Vec<Name>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sandbox {
     pub kind: SandboxChoice,
@@ -71,7 +73,7 @@ pub struct Sandbox {
     pub allow_unconfined: bool,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Project {
     pub secrets: BTreeMap<Name, SecretSource>,
@@ -81,22 +83,25 @@ pub struct Project {
     subjects: Option<Vec<SubjectPattern>>,
     /// How many of its agents work at once, on all engines together.
     slots: Option<NonZeroU32>,
-    /// Reading the config moves these to its `models`.
+    /// Those that only it can use.
+    // Reading the config moves them to its own `models`.
     models: BTreeMap<String, Model>,
     /// Those of the node's models that it may use. By default all.
     shared_models: Option<BTreeSet<String>>,
 }
 
-/// A config never holds a secret itself, so a mistake in one can be shown.
-#[derive(Clone, Deserialize)]
+/// Where a secret is. A config never holds one itself, so a mistake in it can be shown.
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "toml::Value")]
+#[schemars(!try_from, rename_all = "lowercase")]
 pub enum SecretSource {
     Env(String),
     File(PathBuf),
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct WebUrl(pub Url);
 
 impl Config {
@@ -113,12 +118,9 @@ impl Config {
 
     fn read(file: PathBuf) -> Result<Self, Mistake> {
         let shown = file.display().to_string();
-        let unreadable = |error| {
-            Mistake::new(format!("cannot read the config: {error}"), "check --config and TENURE_CONFIG")
-                .in_file(&shown)
-        };
-        let mut config: Self = Document::new(&shown, &fs::read(&file).map_err(unreadable)?)?.parse_toml()?;
-        let file = std::path::absolute(&file).map_err(unreadable)?;
+        let bytes = user_file::read(&file, "the config", "check --config and TENURE_CONFIG")?;
+        let mut config: Self = Document::new(&shown, &bytes)?.parse_toml()?;
+        let file = std::path::absolute(&file).unwrap_or(file);
         for (project, Project { models, .. }) in &mut config.projects {
             let owned = std::mem::take(models).into_iter();
             config.models.extend(owned.map(|(name, model)| (ModelEntry::name_within(project, &name), model)));

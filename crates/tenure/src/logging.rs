@@ -1,7 +1,5 @@
 //! The program's own log, on stderr.
 
-use std::io::IsTerminal;
-
 use tracing_subscriber::EnvFilter;
 
 use crate::args::{Command, LogFormat, Serve};
@@ -14,11 +12,16 @@ pub fn start(command: &Command) {
     let filter = EnvFilter::try_from_env("TENURE_LOG").unwrap_or_else(|_| EnvFilter::new(usual));
     // The MCP SDK logs what servers say, which no redactor has seen.
     let filter = filter.add_directive("rmcp=off".parse().expect("it is a directive"));
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    // A failure to write would be reported on that same stderr, with a panic if its reader has left.
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false);
     if is_json(command) {
         log.json().flatten_event(true).with_current_span(false).with_span_list(false).init();
     } else {
-        log.with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).init();
+        log.with_ansi(anstream::AutoStream::choice(&std::io::stderr()) != anstream::ColorChoice::Never)
+            .init();
     }
 }
 

@@ -11,10 +11,11 @@ mod pack_folder;
 mod rehearsal;
 mod signals;
 mod terminal;
+mod user_file;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::FromArgMatches;
 
 use self::args::{Args, Command};
 use self::failure::Failure;
@@ -24,7 +25,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     tenure_tools::supervise_if_asked();
-    let args = Args::try_parse().unwrap_or_else(|error| {
+    let args = Args::grammar().try_get_matches().and_then(|matches| Args::from_arg_matches(&matches));
+    let args = args.unwrap_or_else(|error| {
         if error.use_stderr()
             && std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json")
         {

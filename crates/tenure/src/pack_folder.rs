@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
 use tenure_core::bundle::{Bundle, BundleFile};
@@ -13,6 +13,12 @@ use tenure_core::pack::{PACK_FILE, Pack};
 /// `path` is the folder, or its `pack.toml`. Mistakes name their file as the user would.
 pub fn read(path: &Path, limits: &Limits) -> Result<Pack, Mistake> {
     bundle(folder_of(path), limits).and_then(Pack::read).map_err(|mistake| place(path, mistake))
+}
+
+/// The folder in `base` that `pack` names. None if it names a published pack.
+pub fn named(base: &Path, pack: &Path) -> Option<PathBuf> {
+    let is_a_name = pack.to_str().is_some_and(|name| !name.contains(['/', '.']));
+    Some(base.join(pack)).filter(|folder| !is_a_name || folder.join(PACK_FILE).is_file())
 }
 
 pub fn place(path: &Path, mistake: Mistake) -> Mistake {

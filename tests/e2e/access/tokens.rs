@@ -107,3 +107,22 @@ fn each_launch_control_and_decision_names_who_made_it() {
     assert_eq!(makers("pending.settled"), json!(["ana"]));
     assert_eq!(by(&rival, &format!("rerun {id} --detach --json")).ok().json()["owner"], "rival");
 }
+
+#[test]
+fn a_launcher_cannot_choose_the_host_that_a_secret_goes_to() {
+    let world = World::new();
+    world.configure("[projects.default.secrets]\nkey = { file = 'key' }");
+    world.write("key", "the-secret-key");
+    let node = world.serve("--roles controller,history");
+    let tool = "http.url = '{{ params.site }}/a'\nhttp.headers.key = '{{ secrets.key }}'";
+    let site = "params.site.default = 'http://127.0.0.1:1'";
+    world.write("call/pack.toml", format!("name = 'call'\n{site}\ntasks.a.tool = 't'\n[tools.t]\n{tool}"));
+    world.against(&node, "publish call").run().ok();
+    let launcher = token(&world, &node, "ci --role launcher");
+    let launch = |more| world.against(&node, &format!("run call --detach {more}")).within(world.path("home"));
+
+    let elsewhere = "-p site=http://127.0.0.1:2";
+    launch(elsewhere).env("TENURE_TOKEN", &launcher).run().exits(1).says("only an operator may set it");
+    launch("").env("TENURE_TOKEN", &launcher).run().ok();
+    launch(elsewhere).run().ok();
+}

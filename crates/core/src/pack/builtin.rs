@@ -42,7 +42,7 @@ fn shell(reader: &Reader<'_>, agent: &syntax::Agent, name: &str) -> Result<Tool,
         Tool::builtin(name, name, about, object(&[("command", text("The command line."))]), effect, action);
     Ok(Tool {
         timeout: agent.timeout.unwrap_or(COMMAND_TIMEOUT),
-        secrets: reader.uses.secrets.take(),
+        secrets: reader.uses.take_secrets(),
         ..tool
     })
 }

@@ -1,8 +1,7 @@
 //! Commands that a pack declares.
 
-use toml::Spanned;
-
 use super::read::Reader;
+use super::spanned::Spanned;
 use super::syntax;
 use crate::mistake::Mistake;
 use crate::operation::is_a_variable_name;
@@ -25,16 +24,18 @@ impl Program {
         command: &Spanned<syntax::Command>,
         sees: &[&str],
     ) -> Result<Self, Mistake> {
-        let template = |text: &String| {
-            reader.template(&Spanned::new(command.span(), text.clone()), Escape::Nothing, sees)
-        };
         match command.get_ref() {
             syntax::Command::Script(script) => Ok(Self::Script(script.clone())),
             syntax::Command::Arguments(arguments) if arguments.is_empty() => {
                 reader.refuse(command.span(), "the command is empty", "list a program and its arguments")
             }
             syntax::Command::Arguments(arguments) => {
-                arguments.iter().map(template).collect::<Result<_, _>>().map(Self::Arguments)
+                let script = script_among(arguments);
+                let template = |(index, text): (usize, &String)| {
+                    let escape = if script == Some(index) { Escape::Shell } else { Escape::Nothing };
+                    reader.template(&Spanned::new(command.span(), text.clone()), escape, sees)
+                };
+                arguments.iter().enumerate().map(template).collect::<Result<_, _>>().map(Self::Arguments)
             }
         }
     }
@@ -45,6 +46,22 @@ impl Program {
             Self::Arguments(arguments) => arguments.iter().map(|argument| argument.render(scope)).collect(),
         }
     }
+}
+
+/// The place of the argument that a shell will read as code, as in `sh -ec SCRIPT`. None if the script is one
+/// value and nothing else, since its author then means that value to be code.
+fn script_among(arguments: &[String]) -> Option<usize> {
+    const SHELLS: [&str; 6] = ["sh", "ash", "bash", "dash", "ksh", "zsh"];
+    let is_a_shell = |word: &String| word.rsplit('/').next().is_some_and(|name| SHELLS.contains(&name));
+    let is_dash_c = |word: &String| {
+        word.strip_prefix('-')
+            .is_some_and(|flags| flags.contains('c') && flags.chars().all(char::is_alphabetic))
+    };
+    let mut rest = arguments.iter().enumerate().skip_while(|(_, word)| !is_a_shell(word));
+    rest.find(|(_, word)| is_dash_c(word))?;
+    let (index, script) = rest.find(|(_, word)| !word.starts_with('-'))?;
+    let inner = script.trim().strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
+    inner.is_none_or(|code| code.contains("}}")).then_some(index)
 }
 
 /// What a command gets beyond the sandbox's defaults.

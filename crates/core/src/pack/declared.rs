@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde_json::json;
-use toml::Spanned;
 
 use super::command::{Environment, Program};
 use super::mcp::{Handling, Server, ServerAccess, Transport};
 use super::read::Reader;
 use super::request::{Headers, Request};
+use super::spanned::Spanned;
 use super::tool::{Action, COMMAND_TIMEOUT, Probe};
 use super::url_template::UrlTemplate;
 use super::variables::sees;
@@ -124,7 +124,7 @@ impl Reader<'_> {
             timeout: tool.timeout.unwrap_or(timeout),
             action,
             probe,
-            secrets: self.uses.secrets.take(),
+            secrets: self.uses.take_secrets(),
         })
     }
 
@@ -191,7 +191,7 @@ impl Reader<'_> {
             start_timeout: start_timeout.unwrap_or(MCP_TIMEOUT),
             overrides: overrides.collect::<Result<_, Mistake>>()?,
             usual,
-            secrets: self.uses.secrets.take(),
+            secrets: self.uses.take_secrets(),
         })
     }
 

@@ -5,13 +5,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use toml::Spanned;
 
 use super::command::{Environment, Program};
 use super::declared::Declared;
 use super::policy::{misfit, weigh};
 use super::read::Reader;
 use super::request::JsonTemplate;
+use super::spanned::Spanned;
 use super::tool::{Action, PushTemplate};
 use super::variables::sees;
 use super::{Circumstances, EffectClass, Ruling, Setting, Tool, ToolEnd, builtin, syntax};
@@ -77,9 +77,14 @@ impl Errand {
         limits: &Limits,
         redactor: &Redactor,
     ) -> (ToolEnd, Option<Product>) {
+        let cut_short = self.tool.why_cut_short(&end);
         let (code, log, output) = match end {
             CommandEnd::Exited { code, log, output } => (Some(code), log, output),
-            CommandEnd::TimedOut { log } if effect <= EffectClass::Workspace => (None, log, None),
+            CommandEnd::TimedOut { log } | CommandEnd::Flooded { log }
+                if effect <= EffectClass::Workspace =>
+            {
+                (None, log, None)
+            }
             end => return (self.tool.judge_exit(end, effect), None),
         };
         let log_tail = tail(&redactor.redacted(log), LOG_TAIL_BYTES).to_owned();
@@ -97,7 +102,7 @@ impl Errand {
                     Err(format!("what the command wrote to TENURE_OUTPUT is {fault}"))
                 }),
                 (Some(code), _) => Err(format!("the command exited with code {code}{last_words}")),
-                (None, _) => Err(format!("the command timed out after {}", self.tool.timeout)),
+                (None, _) => Err(cut_short),
             };
         self.conclude(output, log_tail.clone(), Some(Exit { code, log_tail }), limits, redactor)
     }
@@ -163,7 +168,7 @@ impl Reader<'_> {
             let timeout = task.timeout.unwrap_or(Span::LONGEST);
             Arc::new(Tool {
                 timeout,
-                secrets: self.uses.secrets.take(),
+                secrets: self.uses.take_secrets(),
                 ..Tool::builtin(name, name, "", builtin::object(&[]), effect, action)
             })
         };
@@ -240,7 +245,7 @@ impl Reader<'_> {
             .unwrap_or_else(|| Spanned::new(spanned.span(), format!("Changes by {}", self.pack.name)));
         let template = |text| self.template(text, Escape::Nothing, sees::TASK);
         Ok(PushTemplate {
-            url: self.address(url, sees::REPOSITORY)?,
+            url: self.repository(url, auth.as_ref())?,
             auth,
             branch: template(&push.branch)?,
             message: template(&message)?,

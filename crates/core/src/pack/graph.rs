@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use toml::Spanned;
-
 use super::declared::Declared;
 use super::read::Reader;
+use super::spanned::Spanned;
 use super::task::Roles;
 use super::{Task, syntax};
 use crate::ids::Name;

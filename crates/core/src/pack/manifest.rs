@@ -1,6 +1,6 @@
 //! A revision's outside: all that a controller needs in order to launch it without reading it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -23,6 +23,9 @@ pub struct Manifest {
     /// The secret with which an engine fetches the workspace.
     pub auth: Option<Name>,
     pub common_labels: Vec<Name>,
+    /// The parameters that can name any host for a request that carries a secret.
+    #[serde(default)]
+    pub hosts_of_secrets: BTreeSet<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -55,6 +58,12 @@ impl Manifest {
 
     pub fn needs_to_work(&self, request: &Request) -> impl Iterator<Item = Needs> {
         self.needs.iter().map(|needs| needs.on(request.model.as_deref()))
+    }
+
+    /// The first parameter with which a launch sends a secret to a host of its own choice.
+    pub fn redirects_a_secret(&self, params: &Params) -> Option<&Name> {
+        let default = |name: &Name| self.params.get(name)?.default.as_ref();
+        self.hosts_of_secrets.iter().find(|&name| params.get(name) != default(name))
     }
 
     /// Checks a launch's parameters, and fills in the defaults.

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use toml::Spanned;
-
 use super::declared::Declared;
 use super::read::Reader;
+use super::spanned::Spanned;
 use super::variables::sees;
 use super::{Errand, Risk, syntax};
 use crate::letter::Happening;

@@ -49,7 +49,7 @@ impl Tool {
 
     /// `effect` is that of this call, which is stronger than the tool's where there is no sandbox.
     pub fn judge_exit(&self, end: CommandEnd, effect: EffectClass) -> ToolEnd {
-        let timed_out = format!("the command timed out after {}", self.timeout);
+        let cut_short = self.why_cut_short(&end);
         match end {
             CommandEnd::Exited { code: 0, log, output } => {
                 ToolEnd::Done(ToolResult::ok(output.unwrap_or(log)))
@@ -57,11 +57,22 @@ impl Tool {
             CommandEnd::Exited { code, log, .. } => {
                 ToolEnd::Done(ToolResult::error(format!("{log}\n[exit code {code}]")))
             }
-            CommandEnd::TimedOut { .. } if effect > EffectClass::Workspace => ToolEnd::Broken(timed_out),
-            CommandEnd::TimedOut { log } => ToolEnd::Done(ToolResult::error(format!("{log}\n[{timed_out}]"))),
+            CommandEnd::TimedOut { .. } | CommandEnd::Flooded { .. } if effect > EffectClass::Workspace => {
+                ToolEnd::Broken(cut_short)
+            }
+            CommandEnd::TimedOut { log } | CommandEnd::Flooded { log } => {
+                ToolEnd::Done(ToolResult::error(format!("{log}\n[{cut_short}]")))
+            }
             CommandEnd::NotStarted(reason) => {
                 ToolEnd::Done(ToolResult::error(format!("The command did not start: {reason}")))
             }
+        }
+    }
+
+    pub(super) fn why_cut_short(&self, end: &CommandEnd) -> String {
+        match end {
+            CommandEnd::Flooded { .. } => format!("the command {}", CommandEnd::FLOODED),
+            _ => format!("the command timed out after {}", self.timeout),
         }
     }
 
@@ -96,6 +107,7 @@ impl Tool {
             CommandEnd::Exited { code: 3, .. } => Finding::DidNotHappen,
             CommandEnd::Exited { code, .. } => Finding::Unknown(format!("it exited with code {code}")),
             CommandEnd::TimedOut { .. } => Finding::Unknown("it timed out".into()),
+            CommandEnd::Flooded { .. } => Finding::Unknown(format!("it {}", CommandEnd::FLOODED)),
             CommandEnd::NotStarted(reason) => Finding::Unknown(reason),
         }
     }

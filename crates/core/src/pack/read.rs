@@ -5,11 +5,12 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use icu_normalizer::ComposingNormalizerBorrowed;
 use serde_json::Value;
-use toml::Spanned;
 
+use super::spanned::Spanned;
 use super::variables::Uses;
-use super::{Manifest, PACK_FILE, Pack, syntax};
+use super::{Manifest, PACK_FILE, Pack, keywords, syntax};
 use crate::budget::Budget;
 use crate::bundle::{Bundle, BundleFile};
 use crate::digest::Digest;
@@ -51,6 +52,7 @@ impl Pack {
             needs: Self::needs(&roles, &tasks, &notices),
             auth: pack.workspace.as_ref().and_then(|workspace| workspace.get_ref().auth.clone()),
             common_labels: common_labels.unwrap_or_default(),
+            hosts_of_secrets: reader.uses.hosts_of_secrets.take(),
         };
         Ok(Self {
             manifest,
@@ -100,8 +102,19 @@ pub(super) fn inside(path: &str) -> Result<String, Mistake> {
     }
 }
 
+/// A file or folder as the bundle spells it. An accent has two spellings, and macOS takes either for the other.
+pub(super) fn locate(files: &Bundle, path: &str) -> Result<String, Mistake> {
+    let (path, nfc) = (inside(path)?, ComposingNormalizerBorrowed::new_nfc());
+    let mut spellings = files.keys().flat_map(|file| Path::new(file).ancestors()).filter_map(Path::to_str);
+    if path.is_ascii() || spellings.clone().any(|other| other == path) {
+        return Ok(path);
+    }
+    let wanted = nfc.normalize(&path).into_owned();
+    Ok(spellings.find(|other| nfc.normalize(other) == wanted).map_or(path, Into::into))
+}
+
 pub(super) struct Reader<'a> {
-    document: Document<'a>,
+    pub document: Document<'a>,
     pub files: &'a Bundle,
     pub pack: &'a syntax::Pack,
     pub uses: Uses,
@@ -144,6 +157,9 @@ impl Reader<'_> {
         };
         if is_of_arguments && schema.get_ref()["type"] != "object" {
             return self.refuse(schema.span(), format!("{what} is an object"), fix);
+        }
+        if let Some((key, mistake)) = keywords::find_unknown(schema.get_ref()) {
+            return Err(self.place(self.document.narrow(schema.span(), key), mistake));
         }
         jsonschema::validator_for(schema.get_ref())
             .or_else(|error| self.refuse(schema.span(), format!("the schema is not valid: {error}"), fix))
@@ -199,7 +215,7 @@ impl Reader<'_> {
     }
 
     pub fn inside(&self, path: &syntax::Text) -> Result<String, Mistake> {
-        inside(path.get_ref()).map_err(|mistake| self.place(path.span(), mistake))
+        locate(self.files, path.get_ref()).map_err(|mistake| self.place(path.span(), mistake))
     }
 
     /// A text file's name and content.
@@ -207,7 +223,10 @@ impl Reader<'_> {
         match self.files.get_key_value(&self.inside(path)?) {
             Some((name, file)) => Ok((name, text_of(name, file)?)),
             None => {
-                let mistake = Mistake::unknown("file", path.get_ref(), self.files.keys().take(20));
+                let mut mistake = Mistake::unknown("file", path.get_ref(), self.files.keys());
+                if self.files.contains_key(".gitignore") && !mistake.fix.ends_with('?') {
+                    mistake.fix += ", or see whether the pack's .gitignore leaves it out";
+                }
                 Err(self.document.at(path.span(), mistake))
             }
         }

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use serde_json::Value;
-use toml::Spanned;
 
 use super::read::Reader;
+use super::spanned::Spanned;
 use super::subject::SubjectTemplate;
 use super::syntax;
 use super::tool::{CallScope, LazyScope, Unfit};

@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use toml::Spanned;
-
 use super::declared::Declared;
 use super::read::Reader;
+use super::spanned::Spanned;
 use super::{Profile, Role, ServerAccess, Tool, builtin, skill, syntax, team};
 use crate::letter::{ModelChoice, Needs};
 use crate::mistake::{Document, Mistake};

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
-use toml::Spanned;
 
 use super::builtin::{object, text};
 use super::read::{Reader, inside};
+use super::spanned::Spanned;
 use super::tool::{Action, Unfit};
 use super::workspace::files_in;
 use super::{EffectClass, Role, Tool, syntax};
@@ -21,6 +21,8 @@ pub const AGENTS_MD: &str = "AGENTS.md";
 pub(super) const READ_SKILL_FILE: &str = "read_skill_file";
 const SKILL_MD: &str = "SKILL.md";
 const MOST_LISTED_FILES: usize = 100;
+/// The YAML parser's time grows with the square of the nesting.
+const FRONT_MATTER_BYTES: usize = 16 << 10;
 const AGENTS_MD_BYTES: usize = 32 << 10;
 
 pub(super) struct Skill {
@@ -81,6 +83,10 @@ fn parse(text: &str) -> Result<(FrontMatter, &str), Mistake> {
     if opening.is_none() || rest.is_empty() {
         let fix = "start it with `name:` and `description:` between two lines of `---`";
         return Err(at(1, "the skill has no front matter".into(), fix));
+    }
+    if yaml.len() > FRONT_MATTER_BYTES {
+        let cause = format!("its front matter is past the limit of {FRONT_MATTER_BYTES} bytes");
+        return Err(at(1, cause, "move the text below the second `---`"));
     }
     let front: FrontMatter = yaml_serde::from_str(yaml).map_err(|error| {
         let fix = "give a `name` and a `description`, in quotes if they hold a colon";

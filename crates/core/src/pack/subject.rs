@@ -1,8 +1,7 @@
 //! The subject of a NATS tool. A value fills one token, so it can never move a request to another subject tree.
 
-use toml::Spanned;
-
 use super::read::Reader;
+use super::spanned::Spanned;
 use super::syntax;
 use super::tool::Unfit;
 use super::variables::sees;

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value;
-use toml::Spanned;
 
 use super::declared::Declared;
 use super::read::Reader;
+use super::spanned::Spanned;
 use super::variables::sees;
 use super::{Errand, Role, Setting, Tool, syntax, team};
 use crate::budget::Budget;

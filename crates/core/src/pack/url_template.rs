@@ -1,12 +1,13 @@
 //! The URLs that a pack declares. What the model wrote cannot choose a host, or leave its place in the path.
 
-use toml::Spanned;
 use url::Url;
 
 use super::read::Reader;
+use super::spanned::Spanned;
 use super::syntax;
 use super::tool::Unfit;
 use super::variables::sees;
+use crate::ids::Name;
 use crate::mistake::Mistake;
 use crate::template::{Escape, Scope, Template};
 
@@ -30,6 +31,7 @@ impl UrlTemplate {
             ),
             ..mistake
         })?;
+        reader.uses.hosts.borrow_mut().extend(reader.params_in_the_host_of(text));
         let rest = reader.template(&part(rest), Escape::Url, sees)?;
         let parse = |url| {
             web_url(url).or_else(|Unfit(cause)| {
@@ -60,6 +62,19 @@ impl UrlTemplate {
                 web_url(&(origin + &rest))
             }
         }
+    }
+}
+
+impl Reader<'_> {
+    /// Those that can have any value.
+    pub(super) fn params_in_the_host_of(&self, url: &syntax::Text) -> Vec<Name> {
+        let origin = &url.get_ref()[..origin_length(url.get_ref())];
+        let code = origin.split('{').skip(1).filter_map(|tag| tag.split('}').next());
+        let words = Vec::from_iter(
+            code.flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c))),
+        );
+        let named = self.pack.params.iter().filter(|&(name, _)| words.contains(&&**name));
+        named.filter(|(_, param)| param.get_ref().choices.is_none()).map(|(name, _)| name.clone()).collect()
     }
 }
 

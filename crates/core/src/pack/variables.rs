@@ -36,13 +36,30 @@ pub(super) struct Uses {
     pub secrets: RefCell<BTreeSet<Name>>,
     /// Dotted paths, with where each is read.
     pub values: RefCell<Vec<(String, Range<usize>)>>,
+    /// Parameters that fill the host of a URL.
+    pub hosts: RefCell<BTreeSet<Name>>,
+    /// Those of them, in the whole pack, whose host is sent a secret.
+    pub hosts_of_secrets: RefCell<BTreeSet<Name>>,
+}
+
+impl Uses {
+    /// Those of the tool that has just been read.
+    pub fn take_secrets(&self) -> BTreeSet<Name> {
+        let (secrets, hosts) = (self.secrets.take(), self.hosts.take());
+        if !secrets.is_empty() {
+            self.hosts_of_secrets.borrow_mut().extend(hosts);
+        }
+        secrets
+    }
 }
 
 impl Reader<'_> {
     pub(super) fn template(&self, text: &Text, escape: Escape, sees: &[&str]) -> Result<Template, Mistake> {
         let template = Template::new(text.get_ref(), escape).or_else(|error| {
             let fix = "write it in MiniJinja, as in `{{ params.name }}`";
-            self.refuse(text.span(), format!("the template has {}", error.with_article()), fix)
+            let line = error.line.and_then(|line| text.get_ref().lines().nth(line.checked_sub(1)?));
+            let span = self.document.narrow(text.span(), line.unwrap_or_default());
+            self.refuse(span, format!("the template has {}", error.with_article()), fix)
         })?;
         self.check_variables(text, template.variables(), sees)?;
         Ok(template)
@@ -81,7 +98,7 @@ impl Reader<'_> {
         for path in used {
             let parts: Vec<_> = path.split('.').collect();
             if let Some(mistake) = self.fault_in(&parts, sees) {
-                return Err(self.place(text.span(), mistake));
+                return Err(self.place(self.document.narrow(text.span(), &path), mistake));
             }
             if let ["secrets", name, ..] = parts[..] {
                 self.uses.secrets.borrow_mut().extend(name.parse::<Name>());

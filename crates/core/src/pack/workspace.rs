@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use toml::Spanned;
-
 use super::command::under_sh;
-use super::read::{Reader, inside};
+use super::read::{Reader, locate};
+use super::spanned::Spanned;
 use super::variables::sees;
 use super::{Pack, Setting, syntax};
 use crate::bundle::Bundle;
@@ -91,7 +90,7 @@ impl Reader<'_> {
                 return self.refuse(dir.span(), "the workspace has `dir` and `git`", "keep one");
             }
             (None, Some(url)) => Source::Git {
-                url: self.address(url, sees::REPOSITORY)?,
+                url: self.repository(url, workspace.auth.as_ref())?,
                 reference: workspace
                     .reference
                     .as_ref()
@@ -119,10 +118,17 @@ impl Reader<'_> {
         });
         Ok(Workspace { source, setup: workspace.setup.clone(), cache: cache.collect::<Result<_, _>>()? })
     }
+
+    pub(super) fn repository(&self, url: &syntax::Text, auth: Option<&Name>) -> Result<Template, Mistake> {
+        if auth.is_some() {
+            self.uses.hosts_of_secrets.borrow_mut().extend(self.params_in_the_host_of(url));
+        }
+        self.address(url, sees::REPOSITORY)
+    }
 }
 
 pub(super) fn files_in(pack: &Bundle, dir: &str) -> Result<Bundle, Mistake> {
-    let root = inside(dir)?;
+    let root = locate(pack, dir)?;
     let below = pack.iter().filter_map(|(path, file)| {
         Some((Path::new(path).strip_prefix(&root).ok()?.to_str()?.to_owned(), file.clone()))
     });

@@ -192,6 +192,7 @@ impl Desk {
             }
             CommandEnd::Exited { code, log, .. } => (format!("exited with code {code}"), log),
             CommandEnd::TimedOut { log } => ("timed out".into(), log),
+            CommandEnd::Flooded { log } => (CommandEnd::FLOODED.into(), log),
             CommandEnd::NotStarted(cause) => ("did not start".into(), cause),
         };
         let log = self.shop.vault.secrets().redactor.redacted(failure.1);

@@ -52,7 +52,7 @@ impl Revision {
     pub async fn folder(&self) -> Result<&Path, Trouble> {
         let write = async || {
             let (parent, files) = (self.parent.clone(), self.pack.files.clone());
-            tokio::task::spawn_blocking(move || write_out(&parent, &files)).await?
+            tokio::task::spawn_blocking(move || write_out(&parent, &with_unix_scripts(files))).await?
         };
         match self.on_disk.get_or_try_init(write).await {
             Ok(folder) => Ok(folder.path()),
@@ -61,6 +61,15 @@ impl Revision {
             }
         }
     }
+}
+
+fn with_unix_scripts(mut files: Bundle) -> Bundle {
+    for (path, file) in &mut files {
+        if let Some(script) = file.as_a_unix_script(path) {
+            file.content = script.into();
+        }
+    }
+    files
 }
 
 /// Into a new folder in `parent`.

@@ -7,7 +7,7 @@ use tenure_controller::api::{ControlKind, ControlReply, Delivery, Steering, Word
 use tenure_core::ids::{Address, PendingId};
 
 use super::Session;
-use crate::args::{Control, Words};
+use crate::args::{Control, Given, GivenAddress, Words};
 use crate::failure::Result;
 
 impl Session {
@@ -27,9 +27,9 @@ impl Session {
             Control::Close { address } => (ControlKind::Close, address, bare),
             Control::Reopen { address } => (ControlKind::Reopen, address, bare),
             Control::Retry { address } => (ControlKind::Retry, address, bare),
-            Control::Stop { run } => (ControlKind::Stop, Address { run, path: None }, bare),
+            Control::Stop { run } => (ControlKind::Stop, GivenAddress { run, path: None }, bare),
         };
-        self.steer(kind, address, steering).await
+        self.steer(kind, self.address(address).await?, steering).await
     }
 
     pub(super) async fn steer(
@@ -39,6 +39,11 @@ impl Session {
         steering: Steering,
     ) -> Result<ControlReply> {
         self.order(&format!("/runs/{}/{kind}", to.run), &Steering { agent: to.path, ..steering }).await
+    }
+
+    pub(super) async fn decide(&self, id: Given<PendingId>, word: Word) -> Result<()> {
+        self.report(self.settle(self.pending_id(id).await?, word).await?);
+        Ok(())
     }
 
     pub(super) async fn settle(&self, id: PendingId, word: Word) -> Result<ControlReply> {

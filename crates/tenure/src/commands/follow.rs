@@ -59,7 +59,7 @@ impl Session {
                 terminal::note("Interrupting.");
                 // It is refused only if the run has come to rest by itself.
                 tokio::select! {
-                    _ = self.control(Control::Interrupt { address: address.clone(), all: true }) => {}
+                    _ = self.control(Control::Interrupt { address: address.clone().into(), all: true }) => {}
                     _ = signals.next() => {}
                 }
             }

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use icu_normalizer::DecomposingNormalizerBorrowed;
 use serde::Serialize;
 
 use crate::failure::{Failure, Result};
@@ -45,9 +46,14 @@ pub fn init(folder: &Path) -> Result<Started> {
 
 fn name_after(folder: &Path) -> String {
     let own = folder.file_name().unwrap_or_default().to_string_lossy();
+    let own = DecomposingNormalizerBorrowed::new_nfd().normalize(&own).replace(is_an_accent, "");
     let words = own.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
     match Vec::from_iter(words).join("-") {
         name if name.is_empty() => STARTERS_NAME.into(),
         name => format!("{name:.64}"),
     }
+}
+
+fn is_an_accent(c: char) -> bool {
+    ('\u{300}'..='\u{36f}').contains(&c)
 }

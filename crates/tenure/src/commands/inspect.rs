@@ -14,7 +14,7 @@ use tenure_core::view::{Pending, RunView};
 
 use super::Session;
 use super::follow::Shown;
-use crate::args::{AtTurn, Runs};
+use crate::args::{AtTurn, Given, Runs};
 use crate::failure::{Failure, Result};
 use crate::signals::Signals;
 use crate::terminal;
@@ -37,7 +37,7 @@ impl Session {
         let wanted = limit.unwrap_or(if self.common.json { usize::MAX } else { RUNS_ON_A_SCREEN });
         let runs: Vec<RunView> = self
             .client
-            .list_up_to(wanted, "/runs", &RunsQuery { status, standing, since, pack, owner })
+            .list_up_to(wanted, "/runs", &RunsQuery { status, standing, since, pack, owner, id: None })
             .await?;
         self.print(&runs, |runs| terminal::runs(runs));
         if limit.is_none() && runs.len() == wanted {
@@ -46,7 +46,11 @@ impl Session {
         Ok(())
     }
 
-    pub(super) async fn pending(&self, run: Option<RunId>) -> Result<()> {
+    pub(super) async fn pending(&self, run: Option<Given<RunId>>) -> Result<()> {
+        let run = match run {
+            Some(run) => Some(self.run_id(run).await?),
+            None => None,
+        };
         let pending: Vec<Pending> = self.client.list("/pending", &PendingQuery { run, kind: None }).await?;
         self.print(&pending, |pending| terminal::pending(pending, &self.invocation()));
         Ok(())
@@ -105,14 +109,10 @@ impl Session {
     }
 
     pub(super) async fn download(&self, AtTurn { address, turn }: AtTurn, route: &str) -> Result<Bytes> {
-        let query = FilesQuery { agent: address.path, turn };
-        self.client
-            .exchange(
-                Method::GET,
-                &format!("/runs/{}/{route}", address.run),
-                |request| request.query(&query),
-                Response::bytes,
-            )
-            .await
+        let Address { run, path } = self.address(address).await?;
+        let (query, route) = (FilesQuery { agent: path, turn }, format!("/runs/{run}/{route}"));
+        let download =
+            self.client.exchange(Method::GET, &route, |request| request.query(&query), Response::bytes);
+        terminal::meanwhile("Fetching the files", download).await
     }
 }

@@ -12,7 +12,6 @@ use tenure_controller::api::{
 use tenure_core::digest::Digest;
 use tenure_core::limits::within;
 use tenure_core::mistake::Mistake;
-use tenure_core::pack::PACK_FILE;
 use tenure_core::view::RunView;
 
 use super::Session;
@@ -39,11 +38,13 @@ impl Session {
     }
 
     pub(super) async fn fork(&self, Fork { address, turn, message, start }: Fork) -> Result<Exit> {
+        let address = self.address(address).await?;
         let request = ForkRequest { agent: address.path, turn, message, model: start.model.clone() };
         self.start(&format!("/runs/{}/fork", address.run), &request, start).await
     }
 
     pub(super) async fn rerun(&self, Rerun { run, failed, start }: Rerun) -> Result<Exit> {
+        let run = self.run_id(run).await?;
         self.start(&format!("/runs/{run}/rerun"), &RerunRequest { failed, model: start.model.clone() }, start)
             .await
     }
@@ -55,12 +56,11 @@ impl Session {
 
     /// The same, for a pack that a file in `base` names.
     pub(super) async fn pin_from(&self, base: &Path, pack: &Path) -> Result<String> {
-        let folder = base.join(pack);
-        match pack.to_str().filter(|name| !name.contains(['/', '.']) && !folder.join(PACK_FILE).is_file()) {
-            Some(name) => Ok(name.to_owned()),
-            None => {
+        match pack_folder::named(base, pack) {
+            Some(folder) => {
                 self.publish(&folder).await.map(|Revision { name, revision }| format!("{name}@{revision}"))
             }
+            None => Ok(pack.to_string_lossy().into_owned()),
         }
     }
 
@@ -71,15 +71,17 @@ impl Session {
 
     pub(super) async fn store_workspace(&self, folder: &Path) -> Result<Digest> {
         let unusable = |error| Failure::bad_input(error, "give --workspace a folder that you can read");
-        let snapshot = tenure_workspace::snapshot_folder(folder).await.map_err(unusable)?;
+        let snapshot =
+            terminal::meanwhile("Reading the workspace", tenure_workspace::snapshot_folder(folder)).await;
+        let snapshot = snapshot.map_err(unusable)?;
         within(
             "the workspace's bytes",
             snapshot.len(),
             "workspace_bytes",
             self.config.limits.workspace_bytes,
         )?;
-        let stored: StoredWorkspace =
-            self.client.json(Method::POST, "/workspaces", |request| request.body(snapshot.clone())).await?;
+        let upload = self.client.json(Method::POST, "/workspaces", |request| request.body(snapshot.clone()));
+        let stored: StoredWorkspace = terminal::meanwhile("Storing the workspace", upload).await?;
         Ok(stored.workspace)
     }
 

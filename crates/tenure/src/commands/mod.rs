@@ -2,9 +2,12 @@
 
 mod backup;
 mod chat;
+mod check;
 mod control;
 pub mod doctor;
+mod editors;
 mod follow;
+mod ids;
 mod init;
 mod inspect;
 mod launch;
@@ -25,7 +28,7 @@ use crate::config::Config;
 use crate::failure::{Exit, Result};
 use crate::node::Duties;
 use crate::signals::Signals;
-use crate::{pack_folder, rehearsal, terminal};
+use crate::{rehearsal, terminal};
 
 /// As for `serve`, by default.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(300);
@@ -40,19 +43,29 @@ struct Session {
 }
 
 pub async fn run(Args { command, common }: Args) -> Result<Exit> {
-    let mut config = Config::load(common.config.as_deref())?;
+    // An editor's help is wanted most when the config has a mistake.
+    let mut config = match command {
+        Command::Completions { .. } | Command::Schema { .. } => Config::default(),
+        _ => Config::load(common.config.as_deref())?,
+    };
     config.nats.url = common.nats.clone().or(config.nats.url);
     let config = Arc::new(config);
     match command {
         Command::Serve(options) => serve::serve(&common, config, options).await?,
         Command::Backup { file } => {
-            print(&common, &backup::backup(&common, &config, file).await?, backup::tell_backup)
+            let taken = terminal::meanwhile("Backing up", backup::backup(&common, &config, file)).await?;
+            print(&common, &taken, backup::tell_backup)
         }
         Command::Restore { file } => {
-            print(&common, &backup::restore(&common, config, &file).await?, backup::tell_restore)
+            let restored = terminal::meanwhile("Restoring", backup::restore(&common, config, &file)).await?;
+            print(&common, &restored, backup::tell_restore)
+        }
+        Command::Completions { shell } => print(&common, &editors::completions(shell), String::clone),
+        Command::Schema { kind } => {
+            print(&common, &editors::schema(kind), |schema| format!("{:#}\n", schema.as_value()))
         }
         Command::NatsServer => {
-            let path = tenure_bus::embedded::locate().await?;
+            let path = terminal::meanwhile("Fetching nats-server", tenure_bus::embedded::locate()).await?;
             print(&common, &serde_json::json!({"path": path}), |_| format!("{}\n", path.display()));
         }
         Command::Init { dir } => print(&common, &init::init(&dir)?, |started| {
@@ -68,18 +81,12 @@ pub async fn run(Args { command, common }: Args) -> Result<Exit> {
             return Ok(if results.failed == 0 { Exit::Succeeded } else { Exit::Failed });
         }
         Command::Doctor { monitor } => {
-            let findings = doctor::examine(&config, &monitor).await;
+            let findings = terminal::meanwhile("Checking", doctor::examine(&config, &monitor)).await;
             print(&common, &findings, |findings| terminal::findings(findings));
             let has_failed = findings.iter().any(|finding| finding.status == doctor::Status::Failed);
             return Ok(if has_failed { Exit::Failed } else { Exit::Succeeded });
         }
-        Command::Check { pack } => {
-            let manifest = pack_folder::read(&pack, &config.limits)?.manifest;
-            let checked = Revision { name: manifest.name, revision: manifest.revision };
-            print(&common, &checked, |Revision { name, revision }| {
-                format!("{name}@{revision:.12} has no mistakes\n")
-            });
-        }
+        Command::Check { path } => check::check(&common, &path, &config.limits)?,
         Command::Standing(Standing::Next { file, from, count }) => {
             print(&common, &standing::next(&file, from, count)?, |slots| terminal::slots(slots));
         }
@@ -121,29 +128,27 @@ impl Session {
             Command::Fork(fork) => return self.fork(fork).await,
             Command::Rerun(rerun) => return self.rerun(rerun).await,
             Command::Standing(command) => return self.standing(command).await,
-            Command::Wait { run } => return self.wait(run).await,
+            Command::Wait { run } => return self.wait(self.run_id(run).await?).await,
             Command::Publish { pack } => {
                 let published = self.publish(&pack).await?;
                 self.print(&published, |Revision { name, revision }| format!("{name}@{revision}\n"));
             }
             Command::Mcp(options) => self.serve_mcp(options).await?,
             Command::Runs(filter) => self.runs(filter).await?,
-            Command::Show { run } => self.print_run(&self.show(run).await?),
-            Command::Logs { address, follow } => self.logs(address, follow).await?,
+            Command::Show { run } => self.print_run(&self.show(self.run_id(run).await?).await?),
+            Command::Logs { address, follow } => self.logs(self.address(address).await?, follow).await?,
             Command::Diff(at) => self.diff(at).await?,
             Command::Files { at, out } => self.files(at, &out).await?,
             Command::Pending { run } => self.pending(run).await?,
             Command::Token(command) => self.token(command).await?,
             Command::Nodes => self.nodes().await?,
             Command::Rejected => self.rejected().await?,
-            Command::Approve { id } => self.report(self.settle(id, Word::Approve {}).await?),
-            Command::Deny { id, reason } => self.report(self.settle(id, Word::Deny { reason }).await?),
-            Command::Answer { id, text } => self.report(self.settle(id, Word::Answer { text }).await?),
+            Command::Approve { id } => self.decide(id, Word::Approve {}).await?,
+            Command::Deny { id, reason } => self.decide(id, Word::Deny { reason }).await?,
+            Command::Answer { id, text } => self.decide(id, Word::Answer { text }).await?,
             Command::Resolve(Resolve { id, happened, retry, .. }) => {
                 let otherwise = if retry { Word::Retry {} } else { Word::Fail {} };
-                self.report(
-                    self.settle(id, happened.map_or(otherwise, |result| Word::Happened { result })).await?,
-                );
+                self.decide(id, happened.map_or(otherwise, |result| Word::Happened { result })).await?;
             }
             Command::Control(control) => self.report(self.control(control).await?),
             Command::Serve(_)
@@ -152,6 +157,8 @@ impl Session {
             | Command::Doctor { .. }
             | Command::Backup { .. }
             | Command::Restore { .. }
+            | Command::Completions { .. }
+            | Command::Schema { .. }
             | Command::Test(_)
             | Command::NatsServer => {
                 unreachable!("these need no controller")

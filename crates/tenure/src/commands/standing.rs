@@ -1,7 +1,6 @@
 //! `standing`.
 
 use std::cell::Cell;
-use std::fs;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -10,21 +9,23 @@ use serde_json::{Value, json};
 use tenure_controller::api::{CursorRequest, Deleted, FireRequest, Glance, Wait};
 use tenure_core::ids::Name;
 use tenure_core::mistake::{Document, Mistake};
-use tenure_core::standing::{Definition, Fate, Firing, StandingBrief, StandingView};
+use tenure_core::standing::{Fate, Firing, StandingBrief, StandingView};
 use tenure_core::story::LogLine;
 use tenure_core::time::{Span, Time};
+use tenure_core::view::RunStatus;
 
 use super::Session;
+use super::check::standing_launch;
 use crate::args::Standing;
 use crate::failure::{Exit, Failure, Result};
 use crate::signals::Signals;
-use crate::terminal;
+use crate::{terminal, user_file};
 
 const QUEUE_LOOK_INTERVAL: Duration = Duration::from_millis(500);
 
 pub fn next(file: &Path, from: Option<Time>, count: u16) -> Result<Vec<Time>> {
     let from = from.unwrap_or_else(|| SystemTime::now().into());
-    Ok(read_definition(file)?.schedule().slots_after(from).take(count.into()).collect())
+    Ok(standing_launch(file, None)?.schedule().slots_after(from).take(count.into()).collect())
 }
 
 impl Session {
@@ -38,7 +39,7 @@ impl Session {
                 let all: Vec<StandingBrief> = self.client.list("/standing", &()).await?;
                 self.print(&all, |all| terminal::standings(all));
             }
-            Standing::Show { name } => self.print_standing(&self.show_standing(&name).await?),
+            Standing::Show { name } => self.print_standing(&self.show_standing(&name).await?).await,
             Standing::Logs { name } => {
                 let shown = Cell::new(0);
                 let print_once = |line: LogLine| {
@@ -67,15 +68,25 @@ impl Session {
         self.client.get(&format!("/standing/{name}"), &()).await
     }
 
-    fn print_standing(&self, standing: &StandingView) {
-        self.print(standing, |standing| terminal::standing(standing, &self.invocation()));
+    async fn print_standing(&self, standing: &StandingView) {
+        let mut failed = standing.firings.iter().filter(|firing| {
+            standing.failures > 0 && matches!(firing.outcome, Some(RunStatus::Failed | RunStatus::TimedOut))
+        });
+        // Retention may have removed it.
+        let last_failed = match failed.next_back().and_then(|firing| firing.run) {
+            Some(run) if !self.common.json => self.show(run).await.ok(),
+            _ => None,
+        };
+        self.print(standing, |standing| {
+            terminal::standing(standing, last_failed.as_ref(), &self.invocation())
+        });
     }
 
     async fn apply(&self, file: &Path) -> Result<()> {
-        let mut definition = read_definition(file)?;
+        let mut definition = standing_launch(file, Some(&self.config.limits))?;
         definition.pack = self.pin_from(&file.with_file_name(""), Path::new(&definition.pack)).await?;
         let standing: StandingView = self.send_once(Method::POST, "/standing", &definition).await?;
-        self.print_standing(&standing);
+        self.print_standing(&standing).await;
         if self.client.is_the_only_node() && !standing.triggers.is_empty() {
             terminal::note(&format!(
                 "\nIts triggers fire only while `{}` is running.",
@@ -177,19 +188,10 @@ impl Session {
     }
 }
 
-fn read_definition(file: &Path) -> Result<Definition, Mistake> {
-    let bytes = read(file, "give the TOML file of a standing launch")?;
-    Document::new(&file.display().to_string(), &bytes)?.parse_toml()
-}
-
 fn read_event(file: &Path) -> Result<Value, Mistake> {
     let (shown, fix) = (file.display().to_string(), "give --event a file of JSON");
-    serde_json::from_str(Document::new(&shown, &read(file, fix)?)?.text)
-        .map_err(|error| Mistake::new(format!("this is not JSON: {error}"), fix).in_file(&shown))
-}
-
-fn read(file: &Path, fix: &str) -> Result<Vec<u8>, Mistake> {
-    fs::read(file).map_err(|error| {
-        Mistake::new(format!("cannot read it: {error}"), fix).in_file(file.display().to_string())
+    serde_json::from_str(Document::new(&shown, &user_file::read(file, "it", fix)?)?.text).map_err(|error| {
+        let mistake = Mistake::new(format!("this is not JSON: {error}"), fix).in_file(&shown);
+        Mistake { line: Some(error.line()), ..mistake }
     })
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroUsize};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tenure_core::budget::Price;
 use tenure_core::time::Span;
@@ -20,8 +21,9 @@ const USUAL_CALL_TIMEOUT: Span = Span::seconds(600);
 /// An outside agent says nothing while one of its commands runs.
 const USUAL_SILENCE: Span = Span::seconds(1800);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "Table")]
+#[schemars(with = "Table")]
 pub struct Model {
     backend: Backend,
     context_tokens: u32,
@@ -31,8 +33,9 @@ pub struct Model {
     pub secrets: BTreeMap<String, SecretSource>,
 }
 
-/// As it is written. An enum tagged by `api` would lose the line of each mistake.
-#[derive(Default, Deserialize)]
+// An enum tagged by `api` would lose the line of each mistake.
+/// A provider's endpoint, or an outside agent.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Table {
     api: Option<Protocol>,
@@ -47,22 +50,33 @@ struct Table {
     api_key: Option<SecretSource>,
     stream: Option<bool>,
     prompt_cache: Option<bool>,
+    #[schemars(with = "Option<BTreeMap<String, TextOrSecret>>")]
     headers: Option<Headers>,
+    #[schemars(with = "Option<BTreeMap<String, serde_json::Value>>")]
     body: Option<ExtraFields>,
 
     command: Option<Vec<String>>,
+    #[schemars(with = "Option<BTreeMap<String, TextOrSecret>>")]
     env: Option<Variables>,
     network: Option<bool>,
     auth_method: Option<String>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Protocol {
     OpenaiChat,
     OpenaiResponses,
     Anthropic,
     Acp,
+}
+
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+#[expect(dead_code, reason = "it only describes headers and variables to editors")]
+enum TextOrSecret {
+    Text(String),
+    Secret(SecretSource),
 }
 
 impl Model {
@@ -93,6 +107,11 @@ impl TryFrom<Table> for Model {
     type Error = String;
 
     fn try_from(table: Table) -> Result<Self, String> {
+        if table.price.is_some_and(|price| !price.is_money()) {
+            return Err(
+                "this model's `price` is no amount of money; give numbers of dollars, 0 or more".into()
+            );
+        }
         match table.api.ok_or("a model needs `api`; write openai-chat, openai-responses, anthropic or acp")? {
             Protocol::OpenaiChat => table.into_endpoint(Api::OpenAiChat),
             Protocol::OpenaiResponses => table.into_endpoint(Api::OpenAiResponses),

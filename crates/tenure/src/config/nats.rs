@@ -3,13 +3,14 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tenure_bus::nats::{LOG_STREAMS, Login, Settings, Tls};
 use tenure_core::mistake::Mistake;
 
 use super::SecretSource;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Nats {
     pub url: Option<String>,

@@ -23,10 +23,18 @@ static ON_SCREEN: Mutex<String> = Mutex::new(String::new());
 pub struct Footer(());
 
 impl Footer {
-    /// None unless stderr is a terminal whose cursor can move.
+    /// Whether stderr is a terminal whose cursor can move.
+    pub fn is_possible() -> bool {
+        io::stderr().is_terminal() && env::var_os("TERM").is_some_and(|term| term != "dumb")
+    }
+
     pub fn open() -> Option<Self> {
-        let can_redraw = io::stderr().is_terminal() && env::var_os("TERM").is_some_and(|term| term != "dumb");
-        can_redraw.then(|| Self(()))
+        Self::is_possible().then(|| Self(()))
+    }
+
+    /// One line, where there is no run to show.
+    pub fn say(&self, line: &str) {
+        replace(format!("\n{DIM}{line}{DIM:#}"));
     }
 
     pub fn show(&self, run: &RunView) {

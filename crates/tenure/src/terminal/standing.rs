@@ -5,6 +5,7 @@ use std::fmt::Write;
 use serde_json::Value;
 use tenure_core::standing::{BudgetView, Firing, StandingBrief, StandingView, TriggerView};
 use tenure_core::time::Time;
+use tenure_core::view::RunView;
 
 use super::views::{self, count, field, style};
 use super::{BOLD, DIM, Invocation, tame};
@@ -12,7 +13,7 @@ use super::{BOLD, DIM, Invocation, tame};
 const MOST_FIRINGS_SHOWN: usize = 20;
 const MOST_CURSORS_SHOWN: usize = 20;
 
-pub fn standing(standing: &StandingView, tenure: &Invocation) -> String {
+pub fn standing(standing: &StandingView, last_failed: Option<&RunView>, tenure: &Invocation) -> String {
     let StandingView { name, pack, revision, firings, cursors, .. } = standing;
     let mut text = field("Standing", name);
     text += &field("Status", standing.reason.as_deref().unwrap_or("enabled"));
@@ -25,6 +26,13 @@ pub fn standing(standing: &StandingView, tenure: &Invocation) -> String {
     text.extend(standing.budget.as_ref().map(|budget| field("Budget", &spending(budget))));
     if standing.failures > 0 {
         text += &field("Failures", &format!("{} in a row", standing.failures));
+    }
+    if let Some(RunView { id, reason, .. }) = last_failed {
+        text.extend(reason.iter().map(|reason| field("Last one", reason)));
+        text += &field("Its log", &tenure.with(format!("logs {id}")));
+    }
+    if !standing.enabled {
+        text += &field("Resume", &tenure.with(format!("standing resume {name}")));
     }
     if !standing.cursor.is_null() {
         text += &field("Cursor", &format!("{:.200}", standing.cursor.to_string()));

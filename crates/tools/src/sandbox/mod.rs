@@ -26,6 +26,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tenure_core::operation::{CommandEnd, CommandLine};
 use tenure_core::paths::PathPolicy;
@@ -54,7 +55,7 @@ pub struct SandboxConfig {
     pub scratch: PathBuf,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SandboxChoice {
     /// The first of the others that works.
@@ -174,6 +175,7 @@ impl Sandbox {
                 format!("a trial command exited with {code}: {}", log.trim())
             }
             CommandEnd::TimedOut { .. } => "a trial command timed out".to_owned(),
+            CommandEnd::Flooded { .. } => format!("a trial command {}", CommandEnd::FLOODED),
             CommandEnd::NotStarted(cause) => cause,
         };
         Err(SandboxError { kind: self.kind, cause })
@@ -195,6 +197,7 @@ impl Sandbox {
         Ok(match ending {
             Ending::Exited(code) => CommandEnd::Exited { code, log, output },
             Ending::TimedOut => CommandEnd::TimedOut { log },
+            Ending::Flooded => CommandEnd::Flooded { log },
             Ending::NotStarted => CommandEnd::NotStarted(log.trim().to_owned()),
         })
     }

@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 
+use tenure_core::operation::CommandEnd;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
@@ -22,6 +23,7 @@ pub const GRACE: Duration = Duration::from_secs(5);
 pub enum Ending {
     Exited(i32),
     TimedOut,
+    Flooded,
     NotStarted,
 }
 
@@ -57,10 +59,12 @@ impl Supervised {
         let ended = timeout(limit, async {
             // A failure here means that the launcher never got the job, which its answer will show.
             let _ = self.send(job).await;
+            let mut output = (&mut self.output).take(CommandEnd::MOST_PRINTED + 1);
             tokio::select! {
-                code = self.supervisor.wait() => code,
-                () = log.fill(&mut self.output) => self.supervisor.wait().await,
+                code = self.supervisor.wait() => return Some(code),
+                () = log.fill(&mut output) => {}
             }
+            if output.limit() == 0 { None } else { Some(self.supervisor.wait().await) }
         })
         .await;
         self.supervisor.let_go();
@@ -76,8 +80,9 @@ impl Supervised {
         .await;
         let ending = match ended {
             Err(_) => Ending::TimedOut,
+            Ok(None) => Ending::Flooded,
             Ok(_) if answered.is_ok() && answer != STARTED => Ending::NotStarted,
-            Ok(code) => Ending::Exited(code),
+            Ok(Some(code)) => Ending::Exited(code),
         };
         (ending, log.into_text())
     }

@@ -28,7 +28,7 @@ macro_rules! running {
             input_and_output_go_through_files,
             output_must_be_a_regular_file,
             a_long_log_keeps_whole_lines_from_both_ends,
-            endless_output_still_times_out,
+            steady_output_still_times_out,
             descendants_die_when_the_command_exits,
             descendants_die_when_time_runs_out,
             descendants_die_when_the_future_is_dropped,

@@ -77,8 +77,9 @@ pub async fn a_long_log_keeps_whole_lines_from_both_ends(site: Site) {
     assert_eq!(others, [format!("[{} bytes left out]", (1_000_000 - whole.len()) * 10)]);
 }
 
-pub async fn endless_output_still_times_out(site: Site) {
-    let end = site.run(CommandLine { timeout: Span::from_millis(500), ..site.sh("yes") }).await;
+pub async fn steady_output_still_times_out(site: Site) {
+    let chatter = site.sh("while :; do echo y; done");
+    let end = site.run(CommandLine { timeout: Span::from_millis(500), ..chatter }).await;
     assert!(matches!(end, CommandEnd::TimedOut { log } if log.len() < 3 << 20));
 }
 

@@ -7,11 +7,48 @@ const MISTAKES: &str = r#"
 instructions = "unclosed
 => pack.toml:6: string | write
 
+model = “big”
+=> pack.toml:6: does not take “ for a quote | the straight
+
+model = big
+=> pack.toml:6: has no quotes | between two
+
+model = "a"
+model = "b"
+=> pack.toml:7: the key `model` is given twice | keep one
+
+instructions_file = "prompts\system.md"
+=> pack.toml:6: starts an escape | single quotes
+
+record = "main"
+=> pack.toml:6: there is no key `record` | move it above the file's first [heading]
+
+limits = true
+=> pack.toml:6: invalid type: boolean | a table of keys and values
+
+[notify]
+=> pack.toml:6: invalid type: table | [[NAME]]
+
+[tools.t]
+command = "true"
+input = { type = "object", properties.a = { tpye = "string" } }
+=> pack.toml:8: no keyword of JSON Schema called `tpye` | did you mean `type`?
+
+env.A = """
+Fine.
+{{ params.a }}"""
+=> pack.toml:8: there is no parameter `a` | declare
+
+env.A = """
+Fine.
+{{ run.id }"""
+=> pack.toml:8: the template has a syntax error | write it in MiniJinja
+
 toolz = []
 => pack.toml:6: there is no key `toolz` | did you mean `tools`?
 
 tools = "files"
-=> pack.toml:6: invalid type: string "files" | write a sequence here
+=> pack.toml:6: invalid type: string "files" | write a list in square brackets here
 
 limits.turns = -1
 => pack.toml:6: invalid value: integer `-1` | write a whole number of 0 or more here
@@ -477,7 +514,7 @@ tool = "slack"
 "#;
 
 #[track_caller]
-fn assert_mistake(result: Result<Pack, Mistake>, place: &str, cause: &str, fix: &str) {
+pub(super) fn assert_mistake(result: Result<Pack, Mistake>, place: &str, cause: &str, fix: &str) {
     let Err(mistake) = result else { panic!("nobody noticed that {cause}") };
     let fits = mistake.to_string().starts_with(&format!("{place}: "))
         && mistake.cause.contains(cause)
@@ -504,6 +541,8 @@ fn so_is_a_mistake_in_the_task_or_in_the_pack_file_itself() {
     assert_mistake(changed("\"helper\"", "\"helpr\""), "pack.toml:3", "no agent `helpr`", "`helper`?");
     assert_mistake(changed("hello.", "{{ secrets.key }}"), "pack.toml:4", "called `secrets`", "`params`");
     assert_mistake(read("name = 'idle'", &[]), "pack.toml:1", "has no task", "add `[tasks.main]`");
+
+    assert_mistake(changed("name =", "name\u{a0}="), "pack.toml:1", "character U+00A0", "a plain space");
 
     let latin1 = Bundle::from([(PACK_FILE.into(), BundleFile::plain(&b"name = 'a'\n# caf\xe9"[..]))]);
     assert_mistake(Pack::read(latin1), "pack.toml:2", "not UTF-8", "save the file as UTF-8");

@@ -8,6 +8,7 @@ mod playbooks;
 mod policy;
 mod prompts;
 mod reading;
+mod rough;
 mod seeded;
 mod skills;
 mod teams;

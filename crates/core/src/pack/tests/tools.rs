@@ -177,11 +177,38 @@ fn a_body_keeps_its_shape_whatever_the_arguments_hold() {
 fn a_template_that_fails_or_runs_away_is_refused_without_quoting_secrets() {
     for (argument, cause) in [
         ("{{ secrets.token }}{{ args.missing }}", "undefined value"),
-        ("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}", "fuel"),
+        ("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}", "1000000 steps"),
+        ("{% set n = namespace() %}{% set n.me = n %}{{ n }}", "nested more than 128 deep"),
+        (
+            "{% set n = namespace(l=1) %}{% for a in range(99999) %}{% set n.l = [[n.l]] %}{% endfor %}{{ n.l }}",
+            "nested more than 128 deep",
+        ),
+        (
+            "{% set n = namespace(l=run.id * 99) %}{% for a in range(60) %}{% set n.l = [n.l, n.l] %}{% endfor %}{{ n.l }}",
+            "past the limit",
+        ),
         ("{% for a in range(9999) %}{{ secrets.token * 999 }}{% endfor %}", "past the limit"),
     ] {
         let unfit = Call::new(&format!("command = ['echo', '{argument}']"), json!({})).unfit();
         assert!(unfit.contains(cause) && !unfit.contains("hunter2"), "{unfit}");
+    }
+}
+
+#[test]
+fn a_value_in_a_shells_script_stays_data_or_is_refused() {
+    let call = |script: &str, value: &str| {
+        Call::new(&format!("command = ['bash', '-ec', '''{script} ''']"), json!({"s": value}))
+    };
+    let script = |script, value| call(script, value).command().argv[2].trim_end().to_owned();
+    assert_eq!(script("echo {{ args.s }}", "it's $(a)"), r"echo 'it'\''s $(a)'");
+    assert_eq!(script("echo '{{ args.s }}'", "it's"), r"echo 'it'\''s'");
+    assert_eq!(script(r#"echo "a\"{{ args.s }}""#, "`b`"), r#"echo "a\""'`b`'"""#);
+    assert_eq!(script("echo {{ args.s | tojson }}", "$a"), r#"echo '"$a"'"#);
+    assert_eq!(script("echo $(cat {{ args.s }})", "a/b.txt"), "echo $(cat a/b.txt)");
+    assert_eq!(script("cd a; {{ args.s | safe }}", "make test"), "cd a; make test");
+    assert_eq!(script("{{ args.s }}", "make test"), "make test");
+    for before in ["echo $", "echo \\", "echo \"$(echo ", "echo `", "cat <<E\n", "# it's\necho ", "echo $'"] {
+        assert_has(call(&format!("{before}{{{{ args.s }}}}"), "a; b").unfit(), "cannot be quoted");
     }
 }
 

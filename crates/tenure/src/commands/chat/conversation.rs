@@ -277,7 +277,8 @@ impl<'a> Conversation<'a> {
     }
 
     async fn show_changes(&self) -> Result<()> {
-        let patch = self.session.download(AtTurn { address: self.agent.clone(), turn: None }, "diff").await?;
+        let patch =
+            self.session.download(AtTurn { address: self.agent.clone().into(), turn: None }, "diff").await?;
         if patch.is_empty() {
             terminal::note("No file has changed.");
         } else {

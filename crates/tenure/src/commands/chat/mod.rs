@@ -15,7 +15,7 @@ use tenure_core::view::{RunStatus, RunView};
 use self::conversation::Conversation;
 use super::Session;
 use super::launch::by_name;
-use crate::args::Chat;
+use crate::args::{Chat, Given};
 use crate::failure::{Exit, Failure, Result};
 use crate::signals::Signals;
 use crate::terminal;
@@ -26,7 +26,7 @@ const RUNS_SEARCHED: usize = 1_000;
 impl Session {
     pub(super) async fn chat(&self, options: Chat) -> Result<Exit> {
         let (folder, is_new) = (options.workspace.clone(), options.resume.is_none());
-        let run = match options.resume {
+        let run = match options.resume.clone() {
             Some(run) => self.find_chat(run).await?,
             None => self.begin_chat(options).await?,
         };
@@ -64,7 +64,7 @@ impl Session {
     }
 
     /// The one that is named, or else the newest that waits.
-    async fn find_chat(&self, named: Option<RunId>) -> Result<RunView> {
+    async fn find_chat(&self, named: Option<Given<RunId>>) -> Result<RunView> {
         // A run that no engine has taken yet lists no tasks.
         let is_a_chat = |run: &RunView| run.tasks.keys().all(|task| &**task == CHAT_TASK);
         let Some(run) = named else {
@@ -75,6 +75,7 @@ impl Session {
             };
             return waiting.into_iter().find(is_a_chat).ok_or_else(none);
         };
+        let run = self.run_id(run).await?;
         Some(self.show(run).await?).filter(is_a_chat).ok_or_else(|| {
             let fix = format!("steer it with `{}`", self.invocation().with(format!("message {run} TEXT")));
             Failure::new(format!("the run {run} is not a chat"), fix)

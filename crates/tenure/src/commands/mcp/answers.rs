@@ -40,8 +40,10 @@ impl Session {
                 self.client.get(&format!("/runs/{run}"), &wait).await?
             }
             Request::ListRuns { status, standing, pack, owner, since, limit } => {
-                let (limit, query) =
-                    (limit.unwrap_or(USUAL_RUNS).into(), RunsQuery { status, standing, since, pack, owner });
+                let (limit, query) = (
+                    limit.unwrap_or(USUAL_RUNS).into(),
+                    RunsQuery { status, standing, since, pack, owner, id: None },
+                );
                 let runs: Vec<RunView> = self.client.list_up_to(limit, "/runs", &query).await?;
                 json!({"runs": runs.iter().map(in_brief).collect::<Vec<_>>()})
             }
@@ -49,7 +51,7 @@ impl Session {
                 self.last_lines(&address, limit.unwrap_or(USUAL_LINES).into(), skip.into()).await?
             }
             Request::ReadDiff { address, offset } => {
-                let patch = self.download(AtTurn { address, turn: None }, "diff").await?;
+                let patch = self.download(AtTurn { address: address.into(), turn: None }, "diff").await?;
                 // Not cut any further, since its end says where to go on.
                 return Ok(json!({"diff": page(&String::from_utf8_lossy(&patch), offset, ANSWER_BYTES / 2)}));
             }

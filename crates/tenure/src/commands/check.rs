@@ -1,0 +1,58 @@
+//! `check`, and the reading of a standing launch's file.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use tenure_controller::api::Revision;
+use tenure_core::limits::Limits;
+use tenure_core::mistake::{Document, Mistake};
+use tenure_core::pack::PACK_FILE;
+use tenure_core::standing::Definition;
+use toml::Spanned;
+
+use crate::args::Common;
+use crate::{pack_folder, user_file};
+
+/// Where a standing launch's file says what its pack is given.
+#[derive(Deserialize)]
+struct Places {
+    pack: Spanned<String>,
+    #[serde(default)]
+    params: BTreeMap<Spanned<String>, IgnoredAny>,
+}
+
+pub fn check(common: &Common, path: &Path, limits: &Limits) -> Result<(), Mistake> {
+    if path.is_file() && !path.ends_with(PACK_FILE) {
+        let definition = standing_launch(path, Some(limits))?;
+        super::print(common, &definition, |definition| format!("{} has no mistakes\n", definition.name));
+    } else {
+        let manifest = pack_folder::read(path, limits)?.manifest;
+        let checked = Revision { name: manifest.name, revision: manifest.revision };
+        super::print(common, &checked, |Revision { name, revision }| {
+            format!("{name}@{revision:.12} has no mistakes\n")
+        });
+    }
+    Ok(())
+}
+
+/// With `limits`, a pack that it names by its folder is read too, and must take its parameters.
+pub fn standing_launch(file: &Path, limits: Option<&Limits>) -> Result<Definition, Mistake> {
+    let (shown, bytes) =
+        (file.display().to_string(), user_file::read(file, "it", "give the TOML file of a standing launch")?);
+    let document = Document::new(&shown, &bytes)?;
+    let definition: Definition = document.parse_toml()?;
+    let folder: Option<PathBuf> = pack_folder::named(&file.with_file_name(""), Path::new(&definition.pack));
+    if let Some((folder, limits)) = folder.zip(limits) {
+        let places: Places = document.parse_toml()?;
+        pack_folder::read(&folder, limits)?.manifest.complete(definition.params.clone()).map_err(
+            |mistake| {
+                let at_fault =
+                    places.params.keys().find(|name| mistake.cause.contains(&format!("parameter `{name}`")));
+                document.at(at_fault.unwrap_or(&places.pack).span(), mistake)
+            },
+        )?;
+    }
+    Ok(definition)
+}
