@@ -1,4 +1,4 @@
-"""One NATS server, or three, and one Tenure node. Jobs enter by the public HTTP API with an idempotency key."""
+"""A NATS server, or three, and a Tenure node. Jobs enter by the public HTTP API with an idempotency key."""
 
 import asyncio
 import json

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 use tenure_core::time::{Span, Time};
 
 use crate::gauge::sorted;
+use crate::rig::allow_many_connections;
 use crate::sizes;
 use crate::support::*;
 
@@ -23,7 +24,8 @@ const SAMPLES: usize = 50;
 const COLD_SAMPLES: usize = 5;
 
 pub fn slot() {
-    println!("{:>9} {:>14} {:>15} {:>13}", "standing", "last launched", "median started", "last started");
+    allow_many_connections();
+    println!("{:>9} {:>14} {:>14} {:>16}", "standing", "last launched", "last started", "last model call");
     sizes(&[10_000]).into_iter().for_each(one_slot);
 }
 
@@ -35,9 +37,14 @@ fn start() -> (World, Node) {
     (world, node)
 }
 
-/// A run has started when an engine has prepared it and begun its task.
+/// A run has started when an engine has prepared it and begun its task. The engine has a slot for each, and the
+/// model is still thinking when the last one starts.
 fn one_slot(count: usize) {
-    let (_world, node) = start();
+    let (world, model) = (World::new(), SilentModel::start());
+    world.configure(&format!("{}\n[engine]\nslots = {count}", model.config("default")));
+    world.pack("pack", &[], "");
+    let node = world.serve("");
+    world.run("publish pack").ok();
     let apply = |triggers: Value| {
         in_parallel(count, |n| {
             node.post("/standing", json!({"name": format!("s{n}"), "pack": "pack", "triggers": triggers}))
@@ -54,27 +61,16 @@ fn one_slot(count: usize) {
 
     // Looking would take time from what is measured.
     std::thread::sleep((slot + Span::seconds(10) - now()).into());
-    until("every run's end", || {
-        node.pages("/standing").concat().iter().all(|each| each["last_firing"]["outcome"].is_string())
-    });
-    let mut runs = Vec::new();
-    while runs.len() < count {
-        let after = runs.last().map(|run: &Value| format!("&after={}", text(&run["id"]))).unwrap_or_default();
-        let page = node.get(&format!("/runs?status=succeeded&limit=1000{after}")).json();
-        assert!(!list(&page).is_empty(), "only {} runs succeeded", runs.len());
-        runs.extend_from_slice(list(&page));
-    }
+    let calls = model.next_calls(count);
+    let last_call = Duration::from(now() - slot) - calls[count - 1].0.elapsed();
+    let runs = node.pages("/runs?limit=1000").concat();
+    assert_eq!(runs.len(), count);
     let delays = |pointer: &str| {
         let delay = |run: &Value| text(run.pointer(pointer).unwrap()).parse::<Time>().unwrap() - slot;
         sorted(runs.iter().map(|run| delay(run).into()))
     };
     let (launched, started) = (delays("/created_at"), delays("/tasks/main/started_at"));
-    println!(
-        "{count:>9} {:>14.2?} {:>15.2?} {:>13.2?}",
-        launched[count - 1],
-        started[count / 2],
-        started[count - 1]
-    );
+    println!("{count:>9} {:>14.2?} {:>14.2?} {last_call:>16.2?}", launched[count - 1], started[count - 1]);
 }
 
 /// The median time from a request to its stored launch, which holds the history.
