@@ -124,3 +124,27 @@ fn a_run_is_listed_though_its_launcher_hangs_up_before_any_engine_has_it() {
 
     until("the run to be listed", || world.json("runs")[0]["status"] == "queued");
 }
+
+#[test]
+fn a_flood_of_one_projects_webhooks_keeps_out_no_others() {
+    let world = World::new();
+    world.write("key", "the-secret-key");
+    world.configure("[projects.a.secrets]\nkey.file = 'key'\n[projects.b.secrets]\nkey.file = 'key'");
+    let node = world.serve("");
+    let route = |project: &str| format!("/v1/projects/{project}/standing/s/webhook");
+    let (address, body) = (node.url.strip_prefix("http://").unwrap(), "x".repeat(1 << 15));
+    let mut flood = Vec::new();
+    let mut hold_a_place = |bytes: usize| {
+        let mut sender = TcpStream::connect(address).unwrap();
+        write!(sender, "POST {} HTTP/1.1\r\nhost: node\r\ncontent-length: {bytes}\r\n\r\n", route("a"))
+            .unwrap();
+        flood.push(sender);
+    };
+    (0..127).for_each(|_| hold_a_place(1 << 20));
+
+    until("the flood to fill its lane", || {
+        hold_a_place(1 << 14);
+        node.send("POST", &route("a"), &[], &body).status == 503
+    });
+    node.send("POST", &route("b"), &[], &body).problem(401);
+}

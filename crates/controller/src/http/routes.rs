@@ -107,6 +107,10 @@ async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) ->
         }
         bearer.require(right)?;
         parts.extensions.insert(bearer);
+    } else {
+        // Only a project with a secret can take a webhook, so a stranger cannot make up more lanes.
+        let named = from_path(&mut parts, "project").await.ok();
+        project = named.filter(|named| !guard.api.controller.vault.secrets().of(named).is_empty());
     }
     let _place = guard.throng.enter(project, &parts.headers, guard.body_bytes)?;
     let mut request = Request::from_parts(parts, body);

@@ -16,7 +16,7 @@ const OVERHEAD: usize = 32 << 10;
 /// A body is read, parsed, encoded and sent on.
 const COPIES: usize = 4;
 
-/// The project, if the request has proved one.
+/// The project, if the request is for one that the node knows.
 type Lane = Option<Name>;
 
 /// The requests of one route. So a flood of one project's launches keeps out neither another's, nor the order
