@@ -95,8 +95,8 @@ pub trait Responder: Send + Sync {
     fn respond(self: Box<Self>, yes: bool) -> BoxFuture<'static, ()>;
 }
 
-/// Reads go to the stream's leader. One that was cut off can still answer, so only a write with
-/// `expect` proves that a read was current.
+/// A read finds nothing only if the stream's leader says so. One that was cut off can still answer, so only a write
+/// with `expect` proves that a read was current.
 pub trait Broker: Send + Sync + 'static {
     /// Gives the message's sequence once it is on disk.
     fn write<'a>(&'a self, write: &'a Write) -> Answer<'a, u64>;
@@ -105,6 +105,9 @@ pub trait Broker: Send + Sync + 'static {
     fn write_all<'a>(&'a self, writes: &'a [Write]) -> Answer<'a, u64>;
 
     fn next<'a>(&'a self, store: Store, filter: &'a str, after: u64) -> Answer<'a, Option<Stored>>;
+
+    /// As [`Self::next`], with as many of the messages that follow it as are quickly had.
+    fn page<'a>(&'a self, store: Store, filter: &'a str, after: u64) -> Answer<'a, Vec<Stored>>;
 
     fn last<'a>(&'a self, store: Store, filter: &'a str) -> Answer<'a, Option<Stored>>;
 

@@ -6,12 +6,11 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use tenure_core::codec::DecodeError;
 use tenure_core::ids::UnitId;
 use tenure_core::report::RunRow;
 
-use crate::broker::{Fault, Store, Stored, Write};
-use crate::{Bus, Error, Result, subjects};
+use crate::broker::{Store, Stored, Write};
+use crate::{Bus, Result, subjects};
 
 #[derive(Serialize, Deserialize)]
 pub struct Carried {
@@ -37,7 +36,7 @@ impl Bus {
     /// One damaged row must not keep all of history from being built.
     async fn unless_damaged(&self, Stored { sequence, payload }: Stored) -> Result<Option<Carried>> {
         match self.link.unwrap(&payload).await {
-            Err(why @ (Error::Unreadable(DecodeError::Damaged(_)) | Error::Broker(Fault::NoBlob(_)))) => {
+            Err(why) if why.is_damage() => {
                 tracing::error!(%why, sequence, "set aside a row of history");
                 Ok(None)
             }

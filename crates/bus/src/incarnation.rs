@@ -91,8 +91,10 @@ pub(crate) struct Holder {
 impl Incarnation {
     /// Takes over from earlier lives in the same data folder at once, as they cannot be running.
     pub async fn begin(bus: &Bus, id: IncarnationId) -> Result<Self> {
-        for earlier in takeover::incarnations(bus).await?.into_iter().filter(|other| other.home == id.home) {
-            takeover::take_over(bus, earlier).await?;
+        let mut earlier = takeover::incarnations(bus).await?;
+        earlier.retain(|other| other.home == id.home);
+        for life in &earlier {
+            takeover::take_over(bus, *life).await?;
         }
         let rushes = Arc::<Rushes>::default();
         let holder = Arc::new(Holder {
@@ -105,7 +107,7 @@ impl Incarnation {
             rushes,
             held: Mutex::default(),
             occupied: Mutex::default(),
-            gone: Mutex::default(),
+            gone: Mutex::new(earlier),
             proving: Default::default(),
         });
         let begun = holder.log.append(Entry::Begun);

@@ -74,6 +74,13 @@ pub enum Error {
     Frozen,
 }
 
+impl Error {
+    /// Whether no node could read the message, now or later.
+    fn is_damage(&self) -> bool {
+        matches!(self, Self::Unreadable(DecodeError::Damaged(_)) | Self::Broker(Fault::NoBlob(_)))
+    }
+}
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// One role's use of the broker.
@@ -104,7 +111,7 @@ impl Bus {
         Self {
             inboxes: Batcher::new(link.clone(), Pace::Urgent),
             timers: Batcher::new(link.clone(), Pace::Urgent),
-            journals: Batcher::new(link.clone(), Pace::Unhurried),
+            journals: Batcher::new(link.clone(), Pace::Urgent),
             reports: reports::packer(link.clone()),
             catalog: catalog::lookups(link.clone()),
             health: health::checks(link.clone()),

@@ -100,6 +100,10 @@ impl Link {
         self.patiently(|| self.broker.next(store, filter, after)).await
     }
 
+    pub async fn page(&self, store: Store, filter: &str, after: u64) -> Result<Vec<Stored>> {
+        self.patiently(|| self.broker.page(store, filter, after)).await
+    }
+
     pub async fn last(&self, store: Store, filter: &str) -> Result<Option<Stored>> {
         self.patiently(|| self.broker.last(store, filter)).await
     }

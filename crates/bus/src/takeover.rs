@@ -4,17 +4,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::{join_all, try_join_all};
-use tenure_core::codec::DecodeError;
 use tenure_core::ids::UnitId;
 use tenure_core::lease::LeaseWatch;
 use tokio::sync::watch;
 
-use crate::broker::{Fault, Store, Write};
+use crate::broker::{Store, Write};
 use crate::claim::{self, Fence};
 use crate::journal::Chunk;
 use crate::log::{Entry, SEAL};
 use crate::log_reader::{self, Stretch};
-use crate::{Bus, Error, IncarnationId, Result};
+use crate::{Bus, IncarnationId, Result};
 
 /// Those that have a log.
 pub async fn incarnations(bus: &Bus) -> Result<Vec<IncarnationId>> {
@@ -146,7 +145,7 @@ async fn read_until_seal(bus: &Bus, log: &str, seal: u64) -> Result<Option<Remai
     for stored in messages.into_iter().filter(|stored| stored.payload != SEAL) {
         match bus.link.unwrap::<Vec<Entry>>(&stored.payload).await {
             Ok(entries) => entries.into_iter().for_each(|entry| remains.add(entry)),
-            Err(why @ (Error::Unreadable(DecodeError::Damaged(_)) | Error::Broker(Fault::NoBlob(_)))) => {
+            Err(why) if why.is_damage() => {
                 let blob = bus.put_blob(stored.payload).await?;
                 tracing::error!(log, stored.sequence, %why, %blob, "set aside a log message");
                 remains.since_damage = Some(BTreeSet::new());

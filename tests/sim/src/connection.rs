@@ -26,6 +26,8 @@ const PULL_EXPIRY: Duration = Duration::from_secs(1);
 /// Long enough for a request to outlast its sender's lease and the takeover that follows.
 const LONGEST_DELAY: Duration = Duration::from_secs(15);
 const STALEST_READ: Duration = Duration::from_secs(10);
+/// Few, so that most logs take several pages.
+const PAGE_MESSAGES: usize = 16;
 
 #[derive(Clone)]
 pub struct Connection {
@@ -270,6 +272,14 @@ impl Broker for Connection {
     fn next<'a>(&'a self, store: Store, filter: &'a str, after: u64) -> Answer<'a, Option<Stored>> {
         let filter = filter.to_owned();
         self.read(move |state, view| Ok(state.streams[&store].next(&filter, after, view)))
+    }
+
+    fn page<'a>(&'a self, store: Store, filter: &'a str, after: u64) -> Answer<'a, Vec<Stored>> {
+        let filter = filter.to_owned();
+        self.read(move |state, view| {
+            let next = |after| state.streams[&store].next(&filter, after, view);
+            Ok(std::iter::successors(next(after), |last| next(last.sequence)).take(PAGE_MESSAGES).collect())
+        })
     }
 
     fn last<'a>(&'a self, store: Store, filter: &'a str) -> Answer<'a, Option<Stored>> {

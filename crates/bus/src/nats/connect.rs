@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
-use async_nats::jetstream::context::CreateStreamErrorKind;
+use async_nats::jetstream::context::{CreateStreamError, CreateStreamErrorKind};
 use async_nats::jetstream::stream::{Config, DiscardPolicy};
 use async_nats::jetstream::{self, ErrorCode};
 use async_nats::{ConnectOptions, Event, ServerAddr};
@@ -14,7 +14,7 @@ use futures_util::future::{join3, try_join_all};
 use semver::Version;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Nats, TIMEOUT, blobs, timers};
+use super::{Nats, TIMEOUT, blobs, log_streams, timers};
 use crate::broker::Store;
 use crate::retry::retry_while;
 
@@ -167,10 +167,15 @@ impl Nats {
         let mut jetstream = jetstream::new(client.clone());
         jetstream.set_timeout(TIMEOUT);
         // A lone server's refusal is final, but it can be slow.
-        let (is_a_cluster, timed_out) = (info.cluster.is_some(), CreateStreamErrorKind::TimedOut.to_string());
-        let may_pass = |made: &Result<(), String>| {
-            made.as_ref().is_err_and(|cause| is_a_cluster || cause.contains(&timed_out))
+        let may_pass = |made: &Result<(), CreateStreamError>| {
+            let is_slow = |error: &CreateStreamError| error.kind() == CreateStreamErrorKind::TimedOut;
+            made.as_ref().is_err_and(|error| info.cluster.is_some() || is_slow(error))
         };
+        let make_streams = || set_up(&jetstream, replicas, settings.log_streams);
+        retry_while(SET_UP_PATIENCE, may_pass, make_streams)
+            .await
+            .map_err(|error| streams(error.to_string()))?;
+
         let log_streams = Arc::new(AtomicUsize::new(1));
         let (full_store, intermission) = (Arc::default(), Arc::default());
         let with = |_upkeep| Self {
@@ -183,11 +188,10 @@ impl Nats {
             leaving: leaving.clone(),
             _upkeep,
         };
-        let make_streams = || async {
-            set_up(&jetstream, replicas).await?;
-            with(None).open_log_streams(settings.log_streams).await.map_err(|fault| fault.to_string())
-        };
-        retry_while(SET_UP_PATIENCE, may_pass, make_streams).await.map_err(streams)?;
+        let look = || async { with(None).look_for_log_streams().await };
+        retry_while(SET_UP_PATIENCE, Result::is_err, look)
+            .await
+            .map_err(|fault| streams(fault.to_string()))?;
         let upkeep = join3(
             timers::keep_alive(with(None)),
             with(None).watch_log_streams(),
@@ -202,38 +206,52 @@ impl Nats {
     }
 }
 
-pub(super) async fn create_stream(jetstream: &jetstream::Context, config: Config) -> Result<(), String> {
+pub(super) async fn create_stream(
+    jetstream: &jetstream::Context,
+    config: Config,
+) -> Result<(), CreateStreamError> {
     match jetstream.create_stream(config).await {
         Ok(_) => Ok(()),
         // An operator may have changed its limits or placement since.
         Err(error) if matches!(error.kind(), CreateStreamErrorKind::JetStream(error) if error.error_code() == ErrorCode::STREAM_NAME_EXIST) => {
             Ok(())
         }
-        Err(error) => Err(error.to_string()),
+        Err(error) => Err(error),
     }
 }
 
-async fn set_up(jetstream: &jetstream::Context, replicas: usize) -> Result<(), String> {
+async fn set_up(
+    jetstream: &jetstream::Context,
+    replicas: usize,
+    logs: usize,
+) -> Result<(), CreateStreamError> {
     let blobs = plain_stream(blobs::STREAM, format!("{}>", blobs::PREFIX), replicas);
     let streams = Store::ALL.into_iter().map(|store| stream(store, replicas)).chain([blobs]);
-    try_join_all(streams.map(|config| create_stream(jetstream, config))).await.map(drop)
+    try_join_all(streams.map(|config| create_stream(jetstream, config))).await?;
+    log_streams::open(jetstream, replicas, logs).await
 }
 
-/// No stream has a limit, so none evicts; when the store is full, writes are refused.
+/// No stream has a limit within reach, so none evicts; when the store is full, writes are refused.
 pub(super) fn plain_stream(name: &str, subjects: String, replicas: usize) -> Config {
     Config {
         name: name.into(),
         subjects: vec![subjects],
         num_replicas: replicas,
         discard: DiscardPolicy::New,
+        // With any such limit the broker halves its blocks, of which it keeps several in memory for each stream.
+        max_messages_per_subject: i64::MAX,
         ..Config::default()
     }
+}
+
+pub(super) fn log_stream(name: &str, subjects: String, replicas: usize) -> Config {
+    Config { allow_direct: true, ..plain_stream(name, subjects, replicas) }
 }
 
 fn stream(store: Store, replicas: usize) -> Config {
     let config = plain_stream(store.stream(), store.subject('>'), replicas);
     match store {
-        Store::Logs => Config { subjects: vec![store.subject('*')], ..config },
+        Store::Logs => log_stream(store.stream(), store.subject('*'), replicas),
         Store::Reports | Store::Packs | Store::Tokens => config,
         Store::Journals => Config { allow_atomic_publish: true, ..config },
         Store::Claims => Config { allow_atomic_publish: true, max_messages_per_subject: 1, ..config },

@@ -10,14 +10,14 @@ use std::time::Duration;
 use async_nats::jetstream::ErrorCode;
 use async_nats::jetstream::message::StreamMessage;
 use async_nats::jetstream::response::Response;
-use async_nats::jetstream::stream::{Info, RawMessageErrorKind, RetentionPolicy, State};
+use async_nats::jetstream::stream::{Info, RetentionPolicy, State};
 use bytes::Bytes;
 use tenure_core::ids::Name;
 use tenure_core::standing::{Feed, Place};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::{Nats, unavailable};
+use super::{Nats, if_any, unavailable};
 
 /// However many triggers read a stream, the broker is asked this often whether it has grown.
 const LOOK_INTERVAL: Duration = Duration::from_millis(200);
@@ -132,11 +132,8 @@ async fn batch(nats: &Nats, feed: &Feed, mut after: u64) -> Result<Vec<Item>, Tr
     let stream = nats.jetstream.get_stream_no_info(&*feed.stream).await.map_err(out_of_reach)?;
     let (mut items, mut bytes) = (Vec::new(), 0);
     while items.len() < BATCH_MESSAGES && bytes < BATCH_BYTES {
-        let message = match stream.get_first_raw_message_by_subject(&feed.subject, after + 1).await {
-            Ok(message) => message,
-            Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => break,
-            Err(error) => return Err(out_of_reach(error)),
-        };
+        let next = stream.get_first_raw_message_by_subject(&feed.subject, after + 1).await;
+        let Some(message) = if_any(next).map_err(out_of_reach)? else { break };
         (after, bytes) = (message.sequence, bytes + message.payload.len());
         items.push(Item::from(message));
     }

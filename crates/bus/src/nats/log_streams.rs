@@ -6,10 +6,11 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use async_nats::jetstream::context::{Context, CreateStreamError};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::connect::{create_stream, plain_stream};
+use super::connect::{create_stream, log_stream};
 use super::{Nats, unavailable};
 use crate::broker::{Fault, Store};
 
@@ -33,22 +34,31 @@ pub fn stream_of(store: Store, subject: &str) -> &'static str {
     number.and_then(|number: usize| LOG_STREAMS.get(number).copied()).unwrap_or(store.stream())
 }
 
+/// Makes those that are missing of the first `count`, in order, so that there are no gaps.
+pub(super) async fn open(
+    jetstream: &Context,
+    replicas: usize,
+    count: usize,
+) -> Result<(), CreateStreamError> {
+    for (number, name) in LOG_STREAMS.iter().enumerate().take(count).skip(1) {
+        let subjects = Store::Logs.subject(format_args!("{number}.*"));
+        create_stream(jetstream, log_stream(name, subjects, replicas)).await?;
+    }
+    Ok(())
+}
+
 impl Nats {
+    pub(crate) async fn open_log_streams(&self, count: usize) -> Result<(), Fault> {
+        open(&self.jetstream, self.replicas, count).await.map_err(unavailable)?;
+        self.look_for_log_streams().await
+    }
+
     /// The streams that make up a store.
     pub(crate) fn streams_of(&self, store: Store) -> Vec<&'static str> {
         match store {
             Store::Logs => LOG_STREAMS[..self.log_streams.load(Relaxed)].into(),
             _ => vec![store.stream()],
         }
-    }
-
-    /// Makes those that are missing of the first `count`, in order, so that there are no gaps.
-    pub(crate) async fn open_log_streams(&self, count: usize) -> Result<(), Fault> {
-        for (number, name) in LOG_STREAMS.iter().enumerate().take(count).skip(1) {
-            let config = plain_stream(name, Store::Logs.subject(format_args!("{number}.*")), self.replicas);
-            create_stream(&self.jetstream, config).await.map_err(unavailable)?;
-        }
-        self.look_for_log_streams().await
     }
 
     pub(crate) async fn look_for_log_streams(&self) -> Result<(), Fault> {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use async_nats::HeaderMap;
 use async_nats::header::NATS_MESSAGE_ID;
 use async_nats::jetstream::consumer::{PullConsumer, pull};
-use async_nats::jetstream::stream::{Config, DiscardPolicy, RawMessageErrorKind, RetentionPolicy};
+use async_nats::jetstream::stream::{Config, DiscardPolicy, RetentionPolicy};
 use async_nats::jetstream::{self, AckKind};
 use bytes::Bytes;
 use futures_util::future::{try_join, try_join_all};
@@ -19,7 +19,7 @@ use tenure_core::ids::Name;
 use tokio::time::timeout;
 
 use super::connect::{create_stream, plain_stream};
-use super::{Nats, TIMEOUT, found, noticeboard, unavailable};
+use super::{Nats, TIMEOUT, found, if_any, noticeboard, unavailable};
 use crate::broker::{Fault, REDELIVERY, Write};
 
 const CONSUMER: &str = "controllers";
@@ -132,11 +132,8 @@ impl Mailroom {
 
     /// The first mail in a stream after a sequence, with its own. Its id is its [`Mail::key`].
     pub(crate) async fn peek(&self, stream: &str, after: u64) -> Result<Option<(u64, Write)>, Fault> {
-        let mail = match self.0.stream(stream).await?.get_first_raw_message_by_subject(">", after + 1).await {
-            Ok(mail) => mail,
-            Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => return Ok(None),
-            Err(error) => return Err(unavailable(error)),
-        };
+        let next = self.0.stream(stream).await?.get_first_raw_message_by_subject(">", after + 1).await;
+        let Some(mail) = if_any(next).map_err(unavailable)? else { return Ok(None) };
         let place = place(stream, mail.sequence, mail.time.unix_timestamp_nanos());
         let id = Some(key(Some(&mail.headers), &place).to_owned());
         Ok(Some((mail.sequence, Write { id, ..Write::new(mail.subject.into_string(), mail.payload) })))

@@ -8,6 +8,7 @@ pub(crate) mod intermission;
 mod log_streams;
 mod mailroom;
 mod noticeboard;
+mod pages;
 mod presence;
 mod pull;
 mod scan;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
+use async_nats::jetstream::message::StreamMessage;
 use async_nats::jetstream::publish::PublishAck;
 use async_nats::jetstream::response::Response;
 use async_nats::jetstream::stream::{RawMessageError, RawMessageErrorKind, Stream};
@@ -120,14 +122,17 @@ fn headers(write: &Write) -> HeaderMap {
     headers
 }
 
-fn found(
-    message: Result<jetstream::message::StreamMessage, RawMessageError>,
-) -> Result<Option<Stored>, Fault> {
-    match message {
-        Ok(message) => Ok(Some(Stored { sequence: message.sequence, payload: message.payload })),
+/// To the broker, it is an error that there is no such message.
+fn if_any(read: Result<StreamMessage, RawMessageError>) -> Result<Option<StreamMessage>, RawMessageError> {
+    match read {
         Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(None),
-        Err(error) => Err(unavailable(error)),
+        read => read.map(Some),
     }
+}
+
+fn found(read: Result<StreamMessage, RawMessageError>) -> Result<Option<Stored>, Fault> {
+    let message = if_any(read).map_err(unavailable)?;
+    Ok(message.map(|message| Stored { sequence: message.sequence, payload: message.payload }))
 }
 
 impl Broker for Nats {
@@ -168,6 +173,13 @@ impl Broker for Nats {
                     .get_first_raw_message_by_subject(filter, after + 1)
                     .await,
             )
+        })
+    }
+
+    fn page<'a>(&'a self, store: Store, filter: &'a str, after: u64) -> Answer<'a, Vec<Stored>> {
+        Box::pin(async move {
+            let page = pages::from_any_replica(&self.client, stream_of(store, filter), filter, after).await;
+            if page.is_empty() { self.next(store, filter, after).await.map(Vec::from_iter) } else { Ok(page) }
         })
     }
 

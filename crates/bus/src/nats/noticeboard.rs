@@ -5,12 +5,13 @@ use std::time::{Duration, SystemTime};
 
 use async_nats::header::NATS_MESSAGE_ID;
 use async_nats::jetstream::consumer;
-use async_nats::jetstream::stream::{Compression, Config, RawMessageErrorKind};
+use async_nats::jetstream::context::CreateStreamError;
+use async_nats::jetstream::stream::{Compression, Config};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tenure_core::time::{Span, Time};
 
 use super::connect::{create_stream, plain_stream};
-use super::{Mailroom, Nats, unavailable};
+use super::{Mailroom, Nats, if_any, unavailable};
 use crate::Reported;
 use crate::batch::{LARGEST_BATCH_BYTES, LARGEST_GROUP};
 use crate::broker::{Broker, Fault, Write};
@@ -24,7 +25,7 @@ const DUPLICATE_WINDOW: Duration = Duration::from_secs(120);
 const FRESH: Span = Span::seconds(30);
 const READS_AT_ONCE: usize = 32;
 
-pub(super) async fn put_up(nats: &Nats) -> Result<(), String> {
+pub(super) async fn put_up(nats: &Nats) -> Result<(), CreateStreamError> {
     let config = Config {
         allow_atomic_publish: true,
         duplicate_window: DUPLICATE_WINDOW,
@@ -105,16 +106,11 @@ async fn lacking(nats: &Nats, writes: &[Write]) -> Result<Vec<Write>, Fault> {
 /// Also gives the subject's last sequence.
 async fn ids_on(nats: &Nats, subject: String) -> Result<(String, (HashSet<String>, u64)), Fault> {
     let (events, mut ids, mut from) = (nats.stream(STREAM).await?, HashSet::new(), 1);
-    loop {
-        match events.get_first_raw_message_by_subject(&subject, from).await {
-            Ok(message) => {
-                ids.extend(message.headers.get(NATS_MESSAGE_ID).map(ToString::to_string));
-                from = message.sequence + 1;
-            }
-            Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => {
-                return Ok((subject, (ids, from - 1)));
-            }
-            Err(error) => return Err(unavailable(error)),
-        }
+    while let Some(message) =
+        if_any(events.get_first_raw_message_by_subject(&subject, from).await).map_err(unavailable)?
+    {
+        ids.extend(message.headers.get(NATS_MESSAGE_ID).map(ToString::to_string));
+        from = message.sequence + 1;
     }
+    Ok((subject, (ids, from - 1)))
 }

@@ -9,7 +9,7 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
 use serde_json::json;
 
-use super::{Nats, Sender, unavailable};
+use super::{Nats, Payloads, Sender, unavailable};
 use crate::broker::{Consumer, Delivery, Fault, REDELIVERY, Store, Stored};
 
 /// The broker ends a request within this time, and is given as long again to say so.
@@ -104,19 +104,25 @@ pub async fn deliveries(
         .boxed())
 }
 
-pub async fn tail(nats: &Nats, store: Store, after: u64) -> Result<BoxStream<'static, Stored>, Fault> {
-    let name = format!("tail_{}", uuid::Uuid::new_v4().simple());
+/// Makes a consumer that gives each message after a sequence once, and that the broker soon forgets. Gives its name.
+pub async fn reader(nats: &Nats, stream: &str, after: u64, payloads: Payloads) -> Result<String, Fault> {
+    let name = format!("reader_{}", uuid::Uuid::new_v4().simple());
     let config = pull::Config {
         name: Some(name.clone()),
         deliver_policy: DeliverPolicy::ByStartSequence { start_sequence: after + 1 },
         ack_policy: AckPolicy::None,
+        headers_only: payloads == Payloads::LeftOut,
         inactive_threshold: FORGET_AFTER,
         memory_storage: true,
         num_replicas: 1,
         ..pull::Config::default()
     };
-    nats.jetstream.create_consumer_on_stream(config, store.stream()).await.map_err(unavailable)?;
+    nats.jetstream.create_consumer_on_stream(config, stream).await.map_err(unavailable)?;
+    Ok(name)
+}
 
+pub async fn tail(nats: &Nats, store: Store, after: u64) -> Result<BoxStream<'static, Stored>, Fault> {
+    let name = reader(nats, store.stream(), after, Payloads::Read).await?;
     let (client, jetstream) = (nats.client.clone(), nats.jetstream.clone());
     let requests = stream::repeat((client, name)).then(move |(client, name)| async move {
         match request(&client, store, &name, TAIL_BATCH).await {

@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, pull};
 use async_nats::jetstream::response::Response;
 use async_nats::jetstream::stream::Info;
 use async_nats::jetstream::{self, ErrorCode};
@@ -15,13 +14,12 @@ use serde_json::{Value, json};
 use tenure_core::time::Time;
 use tokio::time::{Instant, timeout};
 
-use super::{Nats, TIMEOUT, found, unavailable};
+use super::{Nats, TIMEOUT, found, pull, unavailable};
 use crate::Delays;
 use crate::broker::{Fault, Stored};
 
 const PAGE_MESSAGES: usize = 4096;
 const PAGE_BYTES: usize = 4 << 20;
-const FORGET_AFTER: Duration = Duration::from_secs(5);
 /// For each page. It is enough for a cluster to elect new leaders.
 const PATIENCE: Duration = Duration::from_secs(20);
 /// A purge can have a large stream to go through.
@@ -160,19 +158,7 @@ impl Scan<'_> {
         let (consumer, deliveries) = match &mut self.consumer {
             Some(consumer) => consumer,
             none => {
-                let name = format!("scan_{}", uuid::Uuid::new_v4().simple());
-                let config = pull::Config {
-                    name: Some(name.clone()),
-                    deliver_policy: DeliverPolicy::ByStartSequence { start_sequence: self.fetched + 1 },
-                    ack_policy: AckPolicy::None,
-                    headers_only: self.payloads == Payloads::LeftOut,
-                    inactive_threshold: FORGET_AFTER,
-                    memory_storage: true,
-                    num_replicas: 1,
-                    ..pull::Config::default()
-                };
-                jetstream.create_consumer_on_stream(config, self.stream).await.map_err(unavailable)?;
-                none.insert((name, 0))
+                none.insert((pull::reader(self.nats, self.stream, self.fetched, self.payloads).await?, 0))
             }
         };
         let (inbox, api) =

@@ -6,12 +6,11 @@
 use std::time::{Duration, SystemTime};
 
 use async_nats::jetstream::message::StreamMessage;
-use async_nats::jetstream::stream::RawMessageErrorKind;
 use futures_util::{TryStreamExt, stream};
 use tenure_core::time::Time;
 use tokio::time::timeout;
 
-use super::{Nats, unavailable};
+use super::{Nats, if_any, unavailable};
 use crate::broker::{Broker, Fault, Store, Write};
 use crate::subjects::Slot;
 
@@ -46,11 +45,8 @@ async fn revive_all(nats: &Nats) -> Result<(), Fault> {
 /// Writing a timer again changes nothing else, so a wrong clock here does no harm.
 async fn revive(nats: &Nats, subject: String) -> Result<(), Fault> {
     let inboxes = nats.stream(Store::Inboxes.stream()).await?;
-    let timer = match inboxes.get_last_raw_message_by_subject(&subject).await {
-        Ok(timer) => timer,
-        Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => return Ok(()),
-        Err(error) => return Err(unavailable(error)),
-    };
+    let last = inboxes.get_last_raw_message_by_subject(&subject).await;
+    let Some(timer) = if_any(last).map_err(unavailable)? else { return Ok(()) };
     let schedule = schedule_of(&timer).filter(|(at, _)| *at < Time::from(SystemTime::now()));
     if schedule.is_none() {
         return Ok(());

@@ -8,15 +8,14 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use tenure_core::codec::DecodeError;
 use tenure_core::digest::Digest;
 
 use super::Sweeper;
+use crate::Result;
 use crate::audit::{Entry, Message};
 use crate::broker::{Fault, Store};
 use crate::envelope::blob_behind;
 use crate::nats::{Payloads, blobs};
-use crate::{Error, Result};
 
 #[derive(Default)]
 pub struct Suspects {
@@ -74,7 +73,7 @@ impl Sweeper {
                 match self.bus.link.open(&payload).await {
                     Ok(plain) => Digest::all_in(&plain).for_each(|digest| _ = unused.remove(&digest)),
                     // It is in no envelope, or in a damaged one.
-                    Err(Error::Unreadable(DecodeError::Damaged(_)) | Error::Broker(Fault::NoBlob(_))) => {
+                    Err(error) if error.is_damage() => {
                         Digest::all_in(&payload).for_each(|digest| _ = unused.remove(&digest))
                     }
                     Err(error) => return Err(error),

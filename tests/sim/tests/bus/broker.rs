@@ -19,6 +19,7 @@ on_both_brokers!(
     a_claims_subject_keeps_only_its_last_message,
     a_batch_is_stored_whole_or_not_at_all,
     reads_follow_filters,
+    pages_give_a_subjects_messages_in_order_and_several_at_once,
     a_purge_goes_through_its_sequence_and_no_further,
     a_purged_subject_expects_zero_again,
     a_schedule_fires_to_the_millisecond,
@@ -87,6 +88,29 @@ async fn a_write_is_stored_only_where_it_expects(rig: Rig) {
     }
     assert_eq!(send(broker, write(Store::Logs, "a", "").expecting(1)).await, Ok(3));
     assert_eq!(payloads(broker, Store::Logs, "a").await, ["first", ""]);
+}
+
+async fn pages_give_a_subjects_messages_in_order_and_several_at_once(rig: Rig) {
+    let (broker, log) = (&*rig.connect().await, Store::Logs.subject("a"));
+    let mut written = Vec::new();
+    for number in 0..40 {
+        let payload = Bytes::from(vec![number; 100_000 * usize::from(number % 3)]);
+        send(broker, write(Store::Logs, "b", "other")).await.unwrap();
+        let sequence = send(broker, Write::new(log.clone(), payload.clone())).await.unwrap();
+        written.push(Stored { sequence, payload });
+    }
+
+    let (mut read, mut pages) = (Vec::<Stored>::new(), 0);
+    while let page =
+        broker.page(Store::Logs, &log, read.last().map_or(2, |last| last.sequence)).await.unwrap()
+        && !page.is_empty()
+    {
+        read.extend(page);
+        pages += 1;
+    }
+
+    assert!(read == written[1..], "{:?}", Vec::from_iter(read.iter().map(|stored| stored.sequence)));
+    assert!((2..10).contains(&pages), "{pages}");
 }
 
 async fn a_repeated_id_is_stored_once(rig: Rig) {
