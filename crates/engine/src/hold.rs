@@ -58,6 +58,8 @@ enum OutsideCall {
     Ended(CallKey, ToolResult),
 }
 
+/// A future is as large as the largest thing that it ever awaits, and this one lasts for as long as a model thinks.
+/// So whatever is brief is boxed.
 pub async fn hold<U: Kind>(
     stay: &mut Stay<'_>,
     records: Vec<Bytes>,
@@ -66,21 +68,34 @@ pub async fn hold<U: Kind>(
     slot: Option<Slot>,
     mailbox: &mut Mailbox,
 ) -> Result<Parting> {
+    let Some(mut hold) = Box::pin(take_up::<U>(stay, records, position, letter, slot)).await? else {
+        return Ok(Parting::Parked(None));
+    };
+    let parting = hold.run(mailbox).await;
+    if parting.is_err() {
+        hold.send_late_outcome();
+    }
+    parting
+}
+
+/// Loads the unit, and makes its first step. None if it has had no first letter yet.
+async fn take_up<'a, 's, U: Kind>(
+    stay: &'a mut Stay<'s>,
+    records: Vec<Bytes>,
+    position: u64,
+    letter: Option<Letter>,
+    slot: Option<Slot>,
+) -> Result<Option<Box<Hold<'a, 's, U>>>> {
     let known = recall::<U>(stay, records).await?;
     let is_new = known.is_none();
-    let machine = match known {
-        Some(machine) => machine,
-        None => match open(stay, letter.as_ref()).await? {
-            Some(machine) => machine,
-            None => return Ok(Parting::Parked(None)),
-        },
-    };
+    let machine = if is_new { open(stay, letter.as_ref()).await? } else { known };
+    let Some(machine) = machine else { return Ok(None) };
 
     let (site, lease) = (&stay.shift.site, stay.shift.incarnation.lease());
     if let Some(series) = machine.unit().series() {
         site.follow(series.clone());
     }
-    let mut hold = Hold {
+    let mut hold = Box::new(Hold {
         worker: machine.unit().worker(&site.staff, lease),
         stepped_at: site.now(),
         stay,
@@ -96,7 +111,7 @@ pub async fn hold<U: Kind>(
         sending: None,
         may_hand_over: is_new,
         outside_call: None,
-    };
+    });
     let mut inputs = vec![Input::Loaded];
     // A stop that is waiting must be heard before any work starts.
     if !is_new || !letter.as_ref().is_some_and(Letter::opens_a_unit) {
@@ -105,11 +120,7 @@ pub async fn hold<U: Kind>(
     }
     inputs.extend(letter.map(|letter| Input::Letter { letter, position: 0 }));
     hold.step(inputs);
-    let parting = hold.run(mailbox).await;
-    if parting.is_err() {
-        hold.send_late_outcome();
-    }
-    parting
+    Ok(Some(hold))
 }
 
 /// The unit as its journal has it. None if it has no records.
@@ -147,7 +158,7 @@ impl<U: Kind> Hold<'_, '_, U> {
             // A launch that came twice brought a slot for an agent that has one.
             self.slot.take_if(|_| is_idle && !U::TAKES_A_SLOT);
             let due = match is_idle.then(|| self.stays_until()) {
-                Some(None) if mailbox.is_empty() => return self.part().await,
+                Some(None) if mailbox.is_empty() => return Box::pin(self.part()).await,
                 Some(until) => until,
                 None => self.alarm,
             };
@@ -158,7 +169,7 @@ impl<U: Kind> Hold<'_, '_, U> {
             tokio::select! {
                 biased;
                 Some(mail) = mailbox.recv() => match mail {
-                    Mail::Visit(visit) => self.receive(*visit).await?,
+                    Mail::Visit(visit) => Box::pin(self.receive(*visit)).await?,
                     Mail::Mode(Mode::Lost) => return Err(Error::Sealed),
                     Mail::Mode(mode) => {
                         self.mode = mode;

@@ -112,16 +112,17 @@ impl Parting {
 pub async fn stay(shift: &Arc<Shift>, unit: &UnitId, visit: Visit, mailbox: &mut Mailbox) -> Result<()> {
     let Visit { from, position, letter, slot, receipt } = visit;
     let probably_new = letter.as_ref().is_some_and(|letter| letter.opens_a_unit());
-    let (journal, records) = match shift.incarnation.claim(unit, probably_new).await {
+    let (journal, records) = match Box::pin(shift.incarnation.claim(unit, probably_new)).await {
         Ok(Claim::Won(journal, records)) => (journal, records),
         Ok(Claim::HeldBy(holder)) => {
             drop(slot);
-            let passed_on = from == Source::Queue && shift.site.bus.knock(holder, unit, position).await;
+            let passed_on =
+                from == Source::Queue && Box::pin(shift.site.bus.knock(holder, unit, position)).await;
             receipt.respond(passed_on).await;
             return Ok(());
         }
         Err(error) => {
-            Parting::after(error)?.arrange(shift, unit, 0, position).await?;
+            Box::pin(Parting::after(error)?.arrange(shift, unit, 0, position)).await?;
             receipt.respond(from != Source::Hand).await;
             return Ok(());
         }
@@ -140,43 +141,7 @@ pub async fn stay(shift: &Arc<Shift>, unit: &UnitId, visit: Visit, mailbox: &mut
         Ok(parting) => parting.or_else(Parting::after)?,
         Err(panic) => Parting::after_panic(&*panic),
     };
-    // History must never hear of a record that a crash could still take back.
-    if stay.unanswered.is_some() {
-        stay.journal.confirmed().await?
-    } else {
-        stay.journal.stored().await?
-    }
-    // Engines that passed offers on could keep a unit going round without a pause.
-    let offer = parting.offer(unit).filter(|_| from != Source::Offer);
-    let is_parked = matches!(parting, Parting::Parked(_));
-    parting.arrange(shift, unit, stay.version, stay.position).await?;
-    if let Some((from, receipt)) = stay.unanswered {
-        let is_served = match from {
-            // The inbox keeps what a wake stands for. A letter by hand is kept nowhere, so it has to be posted.
-            Source::Hand => false,
-            // It may stand for the launch, which a stale read has hidden. That has to be delivered again.
-            Source::Knock => stay.version > 0,
-            Source::Queue | Source::Offer => true,
-        };
-        receipt.respond(is_served).await;
-    }
-    let rush_once_wanted = async {
-        if is_parked {
-            mailbox.rung().await;
-        }
-        let _rush = shift.incarnation.rush();
-        std::future::pending().await
-    };
-    tokio::select! {
-        biased;
-        never = rush_once_wanted => never,
-        released = stay.journal.release() => released?,
-    }
-    if let Some(offer) = offer {
-        let bus = shift.site.bus.clone();
-        tokio::spawn(async move { bus.offer(&offer).await });
-    }
-    Ok(())
+    Box::pin(stay.end(parting, from, mailbox)).await
 }
 
 impl Stay<'_> {
@@ -191,5 +156,47 @@ impl Stay<'_> {
             let confirmed = self.journal.confirmed();
             tokio::spawn(async move { receipt.respond(confirmed.await.is_ok()).await });
         }
+    }
+
+    /// `from` is where the visit that began it came from.
+    async fn end(self, parting: Parting, from: Source, mailbox: &mut Mailbox) -> Result<()> {
+        let Self { shift, unit, .. } = self;
+        // History must never hear of a record that a crash could still take back.
+        if self.unanswered.is_some() {
+            self.journal.confirmed().await?
+        } else {
+            self.journal.stored().await?
+        }
+        // Engines that passed offers on could keep a unit going round without a pause.
+        let offer = parting.offer(unit).filter(|_| from != Source::Offer);
+        let is_parked = matches!(parting, Parting::Parked(_));
+        parting.arrange(shift, unit, self.version, self.position).await?;
+        if let Some((from, receipt)) = self.unanswered {
+            let is_served = match from {
+                // The inbox keeps what a wake stands for. A letter by hand is kept nowhere, so it has to be posted.
+                Source::Hand => false,
+                // It may stand for the launch, which a stale read has hidden. That has to be delivered again.
+                Source::Knock => self.version > 0,
+                Source::Queue | Source::Offer => true,
+            };
+            receipt.respond(is_served).await;
+        }
+        let rush_once_wanted = async {
+            if is_parked {
+                mailbox.rung().await;
+            }
+            let _rush = shift.incarnation.rush();
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            never = rush_once_wanted => never,
+            released = self.journal.release() => released?,
+        }
+        if let Some(offer) = offer {
+            let bus = shift.site.bus.clone();
+            tokio::spawn(async move { bus.offer(&offer).await });
+        }
+        Ok(())
     }
 }

@@ -6,9 +6,12 @@ mod commands;
 mod config;
 mod failure;
 mod logging;
+mod memory;
 mod node;
 mod pack_folder;
 mod rehearsal;
+#[cfg(test)]
+mod seeded;
 mod signals;
 mod terminal;
 mod user_file;
@@ -19,9 +22,6 @@ use clap::FromArgMatches;
 
 use self::args::{Args, Command};
 use self::failure::Failure;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     tenure_tools::supervise_if_asked();
@@ -39,9 +39,11 @@ fn main() -> ExitCode {
     logging::start(&args.command);
     let logs_json = logging::is_json(&args.command);
     tenure_http::install_cryptography();
+    memory::give_back_in_small_pieces();
 
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime =
-        tokio::runtime::Builder::new_multi_thread().enable_all().build().expect("the runtime starts");
+        runtime.enable_all().on_thread_park(memory::collect_when_due).build().expect("the runtime starts");
     let exit = runtime.block_on(commands::run(args)).unwrap_or_else(|failure| {
         match logs_json {
             true => tracing::error!(fix = failure.fix, "{}", failure.cause),

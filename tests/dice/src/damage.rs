@@ -53,6 +53,15 @@ impl Dice {
         String::from_utf8_lossy(&self.damage(sample.as_bytes())).into_owned()
     }
 
+    /// Mostly within sound syntax.
+    pub fn damage_toml(&mut self, sample: &[u8]) -> Vec<u8> {
+        let sound = toml::from_slice(sample).ok().filter(|_| self.chance(0.7)).and_then(|mut value| {
+            self.damage_value(&mut value);
+            toml::to_string(&value).ok()
+        });
+        sound.map_or_else(|| self.damage(sample), Into::into)
+    }
+
     /// Changes one place, and leaves the syntax sound.
     pub fn damage_value(&mut self, value: &mut Value) {
         let goes_deeper = self.chance(0.9);

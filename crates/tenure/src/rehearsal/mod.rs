@@ -1,6 +1,6 @@
 //! `test`: runs a pack's own cases on a real node, with a stand-in for all that lies outside it.
 
-mod case;
+pub mod case;
 mod fit;
 mod play;
 mod stage;

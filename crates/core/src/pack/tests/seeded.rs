@@ -37,16 +37,8 @@ fn a_damaged_pack_is_read_or_refused_with_a_place_and_a_fix() {
         let mut names = Vec::from_iter(files.keys().filter(is_parsed).map(String::as_str));
         names.extend([PACK_FILE; 3]);
         let name = dice.pick(&names).to_owned();
-        let sample = files[&name].content.clone();
-        let in_sound_syntax =
-            toml::from_slice(&sample).ok().filter(|_| dice.chance(0.7)).and_then(|mut value| {
-                dice.damage_value(&mut value);
-                toml::to_string(&value).ok()
-            });
-        files.insert(
-            name,
-            BundleFile::plain(in_sound_syntax.map_or_else(|| dice.damage(&sample), Into::into)),
-        );
+        let damaged = dice.damage_toml(&files[&name].content);
+        files.insert(name, BundleFile::plain(damaged));
 
         match Pack::read(files.clone()) {
             Ok(pack) => drop(plan(&pack, None)),

@@ -127,6 +127,23 @@ mod tests {
     }
 
     #[test]
+    fn a_seeded_slip_gives_a_command_a_message_or_a_cause() {
+        let samples =
+            ["/mission Mend it --check 'cargo test' --continuations 3", "/resume --add-usd 1.5", "/end"];
+        tenure_dice::for_each_seed(2000, |dice| {
+            let sample = dice.pick(&samples);
+            let line = dice.damage_text(sample);
+            match Slash::parse(&line) {
+                Some(Ok(Slash::Mission(mission))) => {
+                    assert!(line.starts_with("/mission") && !mission.objective.is_empty())
+                }
+                Some(Err(mistake)) => assert!(!mistake.cause.is_empty() && line.starts_with('/'), "{line:?}"),
+                Some(Ok(_)) | None => {}
+            }
+        });
+    }
+
+    #[test]
     fn a_mistyped_command_is_refused_and_a_path_is_a_message() {
         for (line, cause) in [
             ("/exti", "there is no command `/exti`"),
