@@ -131,6 +131,23 @@ fn a_bad_launch_is_rejected_with_its_reason_and_holds_up_no_other() {
 }
 
 #[test]
+fn a_launch_on_nats_cannot_choose_the_host_that_a_secret_goes_to() {
+    let brokers = Brokers::one();
+    let world = brokers.world("[projects.default.secrets]\nkey = { file = 'key' }").with_pack(
+        "params.site = {}\ntasks.a.tool = 't'\n\
+         tools.t.http = { url = '{{ params.site }}/a', headers.key = '{{ secrets.key }}' }",
+    );
+    world.write("key", "the-secret-key");
+    let _node = world.serve("--roles controller,history");
+    world.run("publish pack").ok();
+
+    launch(&brokers, "theft", json!({"pack": "pack", "params": {"site": "http://127.0.0.1:2"}}));
+
+    let rejected = Listener::on(&brokers).hear(1, "launch.rejected");
+    assert_has(&rejected[0]["data"]["reason"], "only an operator may set it");
+}
+
+#[test]
 fn no_event_is_lost_or_doubled_by_crashes_or_by_several_controllers() {
     const RUNS: usize = 40;
     let (model, brokers) = (Model::playing([]), Brokers::one());

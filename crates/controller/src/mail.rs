@@ -42,7 +42,9 @@ impl Controller {
                 Some(never) = mailboxes.next() => match never {},
             };
             for (project, kind) in open.into_iter().filter(|mailbox| served.insert(mailbox.clone())) {
-                let caller = Caller { name: SENDER.into(), role: Role::Operator, project };
+                // A client of the broker can publish no pack, and so has no say in where a secret goes.
+                let role = if kind == MailKind::Launch { Role::Launcher } else { Role::Operator };
+                let caller = Caller { name: SENDER.into(), role, project };
                 mailboxes.push(self.serve_mailbox(mailroom, caller, kind));
             }
         }
