@@ -1,7 +1,6 @@
 //! What makes the command line easy to pick up: short ids, completions, schemas, and plain words when things fail.
 
 use std::fs;
-use std::path::Path;
 
 use tenure_core::ids::RunId;
 
@@ -54,13 +53,12 @@ fn bash_completes_commands_and_options_even_with_a_broken_config() {
 
 #[test]
 fn the_schemas_take_every_example_and_refuse_a_misspelt_key() {
-    let (world, root) = (World::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."));
+    let world = World::new();
     let in_each_pack = |file: &str| {
-        let packs = fs::read_dir(root.join("config/packs")).unwrap();
+        let packs = fs::read_dir(in_repository("config/packs")).unwrap();
         Vec::from_iter(packs.map(|pack| pack.unwrap().path().join(file)).filter(|file| file.exists()))
     };
-    let configs =
-        ["config/local.toml", "config/cluster.toml", "deploy/node.toml"].map(|file| root.join(file));
+    let configs = ["config/local.toml", "config/cluster.toml", "deploy/node.toml"].map(in_repository);
     for (kind, examples, mistakes) in [
         (
             "pack",
@@ -147,4 +145,19 @@ fn a_reader_that_has_left_troubles_no_command() {
         });
         process.wait().ok();
     }
+}
+
+#[test]
+fn slow_work_shows_on_a_terminal_for_how_long_it_has_gone_on() {
+    let world = World::new();
+    let gate = world.path("gate").display().to_string();
+    world.write("slow", format!("#!/bin/sh\nread -r _ <'{gate}'\necho 'nats-server: v2.15.0'"));
+    world.sh("chmod +x slow; mkfifo gate");
+    let command = world.tenure("nats-server").env("TENURE_NATS_SERVER", world.path("slow"));
+    let (mut terminal, mut process) = Terminal::start_redirected(command.env("TERM", "xterm"));
+
+    terminal.see("Fetching nats-server… 1s").see("Fetching nats-server… 2s");
+    world.sh("echo >gate");
+
+    assert_eq!(process.wait().ok().stdout.trim(), world.path("slow").display().to_string());
 }

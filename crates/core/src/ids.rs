@@ -397,13 +397,18 @@ impl fmt::Display for Address {
     }
 }
 
+impl Address {
+    /// The parts of an address whose run may be named in some other way.
+    pub fn split<R: FromStr<Err = String>>(text: &str) -> Result<(R, Option<AgentPath>), String> {
+        let (run, path) = text.split_once('/').map_or((text, None), |(run, path)| (run, Some(path)));
+        Ok((run.parse()?, path.map(str::parse).transpose()?))
+    }
+}
+
 impl FromStr for Address {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match text.split_once('/') {
-            Some((run, path)) => Ok(Self { run: run.parse()?, path: Some(path.parse()?) }),
-            None => Ok(Self { run: text.parse()?, path: None }),
-        }
+        Self::split(text).map(|(run, path)| Self { run, path })
     }
 }

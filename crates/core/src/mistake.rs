@@ -34,6 +34,11 @@ impl Mistake {
         format!("{self}; {}", self.fix)
     }
 
+    /// Whether its fix names what was probably meant.
+    pub fn is_a_guess(&self) -> bool {
+        self.fix.ends_with('?')
+    }
+
     pub fn in_file(self, file: impl Into<String>) -> Self {
         Self { file: Some(file.into()), ..self }
     }

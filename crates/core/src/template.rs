@@ -150,6 +150,7 @@ impl Template {
         mut environment: Environment<'static>,
     ) -> Result<Self, TemplateError> {
         bounds::check_chains(source)?;
+        bounds::check_namespaces(source)?;
         environment.add_template_owned("", source.to_owned())?;
         check_filters_and_tests(&environment)
             .map_err(|error| TemplateError { line: None, ..error.into() })?;
@@ -259,6 +260,16 @@ impl Expression {
 
     pub fn evaluate(&self, scope: &Scope) -> Result<serde_json::Value, TemplateError> {
         serde_json::from_str(&self.0.render(scope)?).map_err(TemplateError::new)
+    }
+
+    /// The first value that it reads and that is not there, with what is there instead.
+    pub fn misses(&self, scope: &Scope) -> Option<String> {
+        let step = |value: minijinja::Value, field: &str| {
+            value.get_attr(field).ok().filter(|found| !found.is_undefined())
+        };
+        let is_missing = |path: &String| path.split('.').try_fold(scope.0.clone(), step).is_none();
+        let path = self.variables().into_iter().find(is_missing)?;
+        Some(format!("there is no `{path}`, and {}", scope.in_place_of(&path)?))
     }
 
     pub fn holds(&self, scope: &Scope) -> Result<bool, TemplateError> {

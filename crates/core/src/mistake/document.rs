@@ -38,7 +38,7 @@ impl<'a> Document<'a> {
         root.get_mut().iter_mut().for_each(|(_, value)| spell_out_dates(value.get_mut()));
         T::deserialize(toml::Deserializer::from(root)).map_err(|error| {
             let mut mistake = explain(error.message());
-            if unknown_key(&error).is_some_and(is_a_top_key_of::<T>) && !mistake.fix.ends_with('?') {
+            if unknown_key(&error).is_some_and(is_a_top_key_of::<T>) && !mistake.is_a_guess() {
                 mistake.fix = format!("move it above the file's first [heading], or {}", mistake.fix);
             }
             self.at(error.span().unwrap_or(0..0), mistake)

@@ -117,7 +117,7 @@ impl Reader<'_> {
             namespace: name.to_string(),
             description: tool.description.clone(),
             input,
-            validator,
+            validator: validator.into(),
             effect,
             risk: tool.risk,
             approval_timeout: tool.approval_timeout,

@@ -54,7 +54,7 @@ impl Errand {
         let arguments = arguments
             .map_err(|error| format!("its `args` cannot be filled in: {error}"))?
             .unwrap_or_else(|| json!({}));
-        if let Some(faults) = misfit(&self.tool.validator, &arguments, "args") {
+        if let Some(faults) = misfit(self.tool.validator(), &arguments, "args") {
             return Err(format!("its `args` do not fit the schema of `{}`: {faults}", self.tool.name));
         }
         let call = ToolCall {

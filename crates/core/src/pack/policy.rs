@@ -174,7 +174,7 @@ impl Role {
             ));
         }
         let arguments = call.parse_arguments()?;
-        if let Some(faults) = misfit(&tool.validator, &arguments, "arguments") {
+        if let Some(faults) = misfit(tool.validator(), &arguments, "arguments") {
             return Err(format!("the arguments do not fit the tool's schema: {faults}"));
         }
         if let (Action::File, Some(path)) = (&tool.action, arguments["path"].as_str()) {

@@ -198,6 +198,9 @@ impl Reader<'_> {
             );
         }
         let task = self.task_named(&Spanned::new(text.span(), parts.next().unwrap_or_default().into()))?;
+        if let Some(mistake) = self.fault_in_output(&task, &Vec::from_iter(parts.clone())) {
+            return Err(self.place(text.span(), mistake));
+        }
         Ok((task, parts.map(|field| format!("/{}", field.replace('~', "~0").replace('/', "~1"))).collect()))
     }
 
@@ -224,7 +227,7 @@ impl Reader<'_> {
             Some((name, file)) => Ok((name, text_of(name, file)?)),
             None => {
                 let mut mistake = Mistake::unknown("file", path.get_ref(), self.files.keys());
-                if self.files.contains_key(".gitignore") && !mistake.fix.ends_with('?') {
+                if self.files.contains_key(".gitignore") && !mistake.is_a_guess() {
                     mistake.fix += ", or see whether the pack's .gitignore leaves it out";
                 }
                 Err(self.document.at(path.span(), mistake))

@@ -65,9 +65,12 @@ impl Prompt {
 }
 
 impl Task {
-    pub fn is_due(&self, setting: &Setting) -> Result<bool, String> {
-        let holds = self.condition.as_ref().map_or(Ok(true), |condition| condition.holds(setting.scope()));
-        holds.map_err(|error| format!("its `if` cannot be judged: {error}"))
+    /// None if it is due. A missing field counts as false, so a misspelt one has to show here.
+    pub fn why_it_is_skipped(&self, setting: &Setting) -> Result<Option<String>, String> {
+        let (Some(condition), scope) = (&self.condition, setting.scope()) else { return Ok(None) };
+        let holds = condition.holds(scope).map_err(|error| format!("its `if` cannot be judged: {error}"))?;
+        let detail = || condition.misses(scope).map(|missed| format!(": {missed}")).unwrap_or_default();
+        Ok((!holds).then(|| format!("its `if` does not hold{}", detail())))
     }
 
     /// None unless it has `each`.

@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -52,7 +52,8 @@ pub struct Tool {
     pub(super) namespace: String,
     pub(super) description: String,
     pub(super) input: Value,
-    pub(super) validator: jsonschema::Validator,
+    /// Each role has some twenty built-in tools to choose from, and most are never called.
+    pub(super) validator: OnceLock<jsonschema::Validator>,
     pub(super) effect: EffectClass,
     pub(super) risk: Risk,
     pub(super) approval_timeout: Option<Span>,
@@ -171,7 +172,7 @@ impl Tool {
             name: name.into(),
             namespace: namespace.into(),
             description: about.into(),
-            validator: jsonschema::validator_for(&input).expect("built-in schemas are valid"),
+            validator: OnceLock::new(),
             input,
             effect,
             risk: Risk::Low,
@@ -181,6 +182,11 @@ impl Tool {
             probe: None,
             secrets: BTreeSet::new(),
         }
+    }
+
+    pub(super) fn validator(&self) -> &jsonschema::Validator {
+        self.validator
+            .get_or_init(|| jsonschema::validator_for(&self.input).expect("built-in schemas are valid"))
     }
 
     pub(super) fn is_command(&self) -> bool {

@@ -120,11 +120,29 @@ impl Reader<'_> {
             ["tasks", _, field, ..] if !TASK_FIELDS.contains(&field) => {
                 Mistake::unknown("field of a task called", field, TASK_FIELDS)
             }
+            ["tasks", task, "output", ref fields @ ..] => return self.fault_in_output(task, fields),
             ["run", field, ..] if !RUN_FIELDS.contains(&field) => {
                 Mistake::unknown("field of the run called", field, RUN_FIELDS)
             }
             _ => return None,
         })
+    }
+
+    /// Most schemas allow fields that they do not name. Then only one that nearly is a named one is a mistake.
+    pub(super) fn fault_in_output(&self, task: &str, fields: &[&str]) -> Option<Mistake> {
+        let task = Some(self.pack.tasks.get(task)?.get_ref()).filter(|task| task.each.is_none())?;
+        let mut schema = task.output.as_ref()?.get_ref();
+        for field in fields {
+            let named = schema["properties"].as_object()?;
+            let Some(inner) = named.get(*field) else {
+                let is_closed =
+                    schema["additionalProperties"] == false && schema["patternProperties"].is_null();
+                let mistake = Mistake::unknown("field of that output called", field, named.keys());
+                return (is_closed || mistake.is_a_guess()).then_some(mistake);
+            };
+            schema = inner;
+        }
+        None
     }
 }
 

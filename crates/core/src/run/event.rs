@@ -128,6 +128,11 @@ pub enum Prepared {
     Run(Result<(Plan, Option<Checkpoint>), String>),
     /// The pack was read, and its workspace could not be pinned.
     Unpinned(Plan, String),
-    /// None if its `if` does not hold.
-    Task(Name, Result<Option<TaskStart>, String>),
+    Task(Name, Result<PreparedTask, String>),
+}
+
+pub enum PreparedTask {
+    Due(TaskStart),
+    /// With the reason.
+    Skipped(String),
 }

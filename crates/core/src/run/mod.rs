@@ -21,7 +21,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use self::event::RunEvent as Event;
-pub use self::event::{Prepare, Prepared, RunEvent, TaskOrder, TaskStart};
+pub use self::event::{Prepare, Prepared, PreparedTask, RunEvent, TaskOrder, TaskStart};
 use self::ledger::{Entry, Ledger};
 use self::notices::Notices;
 use self::orders::Orders;

@@ -1,5 +1,6 @@
 //! What keeps a template from taking its process down. Fuel bounds its work, but not how deep anything nests.
 
+use std::collections::BTreeSet;
 use std::io;
 
 use minijinja::machinery::{Token, tokenize};
@@ -41,6 +42,55 @@ pub(super) fn check_chains(source: &str) -> Result<(), Error> {
     Ok(())
 }
 
+/// Only by setting a field can a value come to hold itself, and comparing two such values never ends. So a namespace
+/// whose fields are set must be a new one, and must not be passed on.
+pub(super) fn check_namespaces(source: &str) -> Result<(), Error> {
+    use Token::{Assign, BlockEnd, BlockStart, Dot, Ident, VariableEnd, VariableStart};
+
+    let tokens = Vec::from_iter(tokens(source));
+    let tags = tokens.split(|token| matches!(token, BlockStart | BlockEnd | VariableEnd));
+    let refuse = |name| {
+        let rule = format!(
+            "a field of `{name}` is set, so `{name}` must come straight from `namespace()`, and be used only as `{name}.FIELD`"
+        );
+        Err(Error::new(ErrorKind::SyntaxError, rule))
+    };
+    let mut changed = BTreeSet::new();
+    for tag in tags.clone().filter(|tag| matches!(tag, [Ident("set"), ..])) {
+        let targets = tag.split(|token| matches!(token, Assign)).next().unwrap_or_default();
+        for place in 0..targets.len() {
+            match targets[place..] {
+                [Ident(name), Dot, _, Dot, ..] => return refuse(name),
+                [Ident(name), Dot, ..] => _ = changed.insert(name),
+                _ => {}
+            }
+        }
+    }
+    for tag in tags {
+        let rest = match tag {
+            [Ident("set"), Ident(_), Assign, Ident("namespace"), rest @ ..] if is_one_bracket(rest) => rest,
+            rest => rest,
+        };
+        for (place, token) in rest.iter().enumerate() {
+            match (&rest[..place], token, &rest[place + 1..]) {
+                ([.., Dot | VariableStart], _, _) | (_, _, [Dot, ..]) => {}
+                (_, Ident(name), _) if changed.contains(name) => return refuse(name),
+                _ => {}
+            }
+        }
+    }
+    Ok(())
+}
+
+fn is_one_bracket(tokens: &[Token<'_>]) -> bool {
+    let mut depth = 0;
+    let closes_the_first = |token: &Token<'_>| {
+        depth += i32::from(matches!(token, Token::ParenOpen)) - i32::from(matches!(token, Token::ParenClose));
+        depth == 0
+    };
+    tokens.len() > 1 && tokens.iter().position(closes_the_first) == Some(tokens.len() - 1)
+}
+
 /// Whether it can wrap a value in another again and again.
 pub(super) fn can_nest_values(source: &str) -> bool {
     tokens(source).any(|token| matches!(token, Token::Ident("set" | "with" | "macro" | "recursive")))
@@ -53,7 +103,7 @@ pub(super) fn on_a_roomy_stack<T: Send>(work: impl FnOnce() -> T + Send) -> io::
     })
 }
 
-/// A value can hold itself, or the same part a billion times.
+/// A value can hold the same part a billion times.
 pub(super) fn to_json(value: &Value) -> Result<String, Error> {
     let mut json = Bounded::default();
     value

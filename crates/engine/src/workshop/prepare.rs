@@ -7,7 +7,7 @@ use tenure_core::ids::{Name, UnitId};
 use tenure_core::letter::{Inheritance, Inputs, Launch};
 use tenure_core::pack::{Origin, Pack};
 use tenure_core::paths::PathPolicy;
-use tenure_core::run::{Prepare, Prepared, Run, TaskOrder, TaskStart};
+use tenure_core::run::{Prepare, Prepared, PreparedTask, Run, TaskOrder, TaskStart};
 use tenure_core::series::History;
 use tenure_workspace::{Merged, Source};
 
@@ -70,13 +70,12 @@ async fn pin(
     Ok(Some(Box::pin(shop.workspaces.pin(project, source, &secrets.redactor)).await?))
 }
 
-/// None if its `if` does not hold.
 async fn start_task(
     shop: &Workshop,
     run: &UnitId,
     launch: &Launch,
     order: TaskOrder,
-) -> Result<Option<TaskStart>, Trouble> {
+) -> Result<PreparedTask, Trouble> {
     let TaskOrder { task, mut inputs, sources, leaves_out_conflicts, has_many_agents } = order;
     let revision = shop.packs.get(&shop.bus, launch.request.revision).await?;
     // A chat is none of the pack's tasks, whatever they are called.
@@ -87,12 +86,14 @@ async fn start_task(
     }
     let setting = shop.settings.of_inputs(run, inputs.into());
     let items = match task {
-        Some(task) if !task.is_due(&setting)? => return Ok(None),
-        Some(task) => task.items(&setting, &shop.limits)?.map(Arc::new),
+        Some(task) => match task.why_it_is_skipped(&setting)? {
+            Some(reason) => return Ok(PreparedTask::Skipped(reason)),
+            None => task.items(&setting, &shop.limits)?.map(Arc::new),
+        },
         None => None,
     };
     let files = merge(shop, &run.project, sources, leaves_out_conflicts).await?;
-    Ok(Some(TaskStart {
+    Ok(PreparedTask::Due(TaskStart {
         files,
         inputs: settings::share(&shop.bus, setting.inputs().clone(), has_many_agents).await?,
         items,

@@ -28,8 +28,7 @@ impl FromStr for GivenAddress {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (run, path) = text.split_once('/').map_or((text, None), |(run, path)| (run, Some(path)));
-        Ok(Self { run: run.parse()?, path: path.map(str::parse).transpose()? })
+        Address::split(text).map(|(run, path)| Self { run, path })
     }
 }
 

@@ -174,7 +174,7 @@ impl Node {
             let terms = retention::Terms::keeping_runs_for(runs);
             let sweeper =
                 Sweeper::new(bus.clone(), broker.clone(), tenancy.home()?, terms, embedded.is_none());
-            services.push(AbortOnDropHandle::new(tokio::spawn(history.clone().retain(sweeper))));
+            services.push(service(history.clone().retain(sweeper)));
         }
         let api = if plan.controller {
             let user = std::env::var("USER").unwrap_or_else(|_| "local".into());
@@ -193,22 +193,20 @@ impl Node {
                 feeds,
                 broker: broker.clone(),
             });
+            if plan.is_here_to_stay() || plan.finishes_a_restore {
+                let controller = controller.clone();
+                services.push(service(async move { controller.take_mail().await }));
+            }
             if plan.is_here_to_stay() {
                 let (controller, tokens) = (controller.clone(), tokens.clone());
-                let work = async move {
-                    _ = tokio::join!(controller.take_mail(), controller.relay_events(), tokens.follow())
-                };
-                services.push(AbortOnDropHandle::new(tokio::spawn(work)));
-            }
-            if plan.finishes_a_restore {
-                let controller = controller.clone();
-                services
-                    .push(AbortOnDropHandle::new(tokio::spawn(async move { controller.take_mail().await })));
+                services.push(service(async move {
+                    _ = tokio::join!(controller.relay_events(), tokens.follow())
+                }));
             }
             if let Some(collector) = collector {
                 let controller = controller.clone();
                 let work = async move { controller.export_traces(|spans| collector.export(spans)).await };
-                services.push(AbortOnDropHandle::new(tokio::spawn(work)));
+                services.push(service(work));
             }
             http::router(controller, tokens)
         } else {
@@ -233,6 +231,10 @@ impl Node {
             embedded.stop().await;
         }
     }
+}
+
+fn service(work: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(tokio::spawn(work))
 }
 
 /// Integrations can then publish as soon as the node is ready. Publishing a pack opens any other project.

@@ -101,9 +101,12 @@ fn a_launchs_model_goes_to_every_agent_and_to_no_command() {
 #[test]
 fn a_task_is_due_only_if_its_condition_holds() {
     let pack = playbook();
-    let is_due = |output| pack.task("fix").unwrap().is_due(&setting(after_scan(output))).unwrap();
-    let outputs = [json!({"failing": ["a"]}), json!({"failing": []}), json!({}), Value::Null];
-    assert_eq!(outputs.map(is_due), [true, false, false, false]);
+    let reason = |output| pack.task("fix").unwrap().why_it_is_skipped(&setting(after_scan(output))).unwrap();
+    let missing = "its `if` does not hold: there is no `tasks.scan.output.failing`, and `tasks.scan.output`";
+    assert_eq!(reason(json!({"failing": ["a"]})), None);
+    assert_eq!(reason(json!({"failing": []})).unwrap(), "its `if` does not hold");
+    assert_eq!(reason(json!({"failed": []})).unwrap(), format!("{missing} has `failed`"));
+    assert_eq!(reason(Value::Null).unwrap(), format!("{missing} is null"));
 }
 
 #[test]

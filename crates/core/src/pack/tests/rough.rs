@@ -27,6 +27,44 @@ fn whatever_nests_too_deep_is_refused_and_overflows_no_stack() {
 }
 
 #[test]
+fn no_value_can_come_to_hold_itself() {
+    for text in [
+        "{% set n = namespace() %}{% set n.me = n %}",
+        "{% set n = namespace() %}{% set a, n.me = 1, [n] %}",
+        "{% set a = namespace() %}{% set n = a %}{% set n.me = a %}",
+        "{% set a = namespace() %}{% set n = namespace() if false else (a) %}{% set n.me = a %}",
+        "{% set n = namespace(a=namespace()) %}{% set n.a.me = n.a %}",
+        "{% set a = namespace() %}{% for n in [a] %}{% set n.me = a %}{% endfor %}",
+        "{% set n = namespace() %}{% macro m(a) %}{% set n.me = a %}{% endmacro %}{{ m(n) }}",
+    ] {
+        assert_mistake(with_prompt(text), "pack.toml:4", "used only as `n.FIELD`", "");
+    }
+    let sum = "{% set n = namespace(sum=(0)) %}{% for a in [1, 2] %}{% set n.sum = n.sum + a %}{% endfor %}";
+    let pack = with_prompt(&format!("{sum}{{{{ n.sum }}}} {{{{ n | tojson }}}}")).unwrap();
+    assert_eq!(prompt(&pack, "main", Inputs::default(), None).replace(": ", ":"), r#"3 {"sum":3}"#);
+}
+
+#[test]
+fn a_field_that_an_outputs_schema_nearly_has_or_rules_out_is_a_mistake() {
+    let scan = |more| {
+        let fields = "properties.head = { properties.commit = {} }, properties.failing = {}";
+        format!("[tasks.scan]\ncommand = 'true'\noutput = {{ type = 'object', {fields}{more} }}")
+    };
+    let gate = |path, more| {
+        let task =
+            format!("[tasks.fix]\ncommand = 'true'\nafter = ['scan']\nif = 'tasks.scan.output.{path}'");
+        read(&format!("name = 'a'\n{task}\n{}", scan(more)), &[])
+    };
+    assert_mistake(gate("failng", ""), "pack.toml:5", "`failng`", "did you mean `failing`?");
+    assert_mistake(gate("head.comit", ""), "pack.toml:5", "`comit`", "did you mean `commit`?");
+    assert_mistake(gate("zone", ", additionalProperties = false"), "pack.toml:5", "`zone`", "use one of");
+    assert!(["zone", "failing.any", "head.commit"].into_iter().all(|path| gate(path, "").is_ok()));
+
+    let cursor = read(&format!("name = 'a'\ncursor = 'scan.haed'\n{}", scan("")), &[]);
+    assert_mistake(cursor, "pack.toml:2", "`haed`", "did you mean `head`?");
+}
+
+#[test]
 fn the_longest_chains_that_are_allowed_fit_a_threads_stack() {
     for (text, filled) in [
         (format!("{{{{ run.id | length{} }}}}", " + 1".repeat(390)), "426"),

@@ -178,7 +178,6 @@ fn a_template_that_fails_or_runs_away_is_refused_without_quoting_secrets() {
     for (argument, cause) in [
         ("{{ secrets.token }}{{ args.missing }}", "undefined value"),
         ("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}", "1000000 steps"),
-        ("{% set n = namespace() %}{% set n.me = n %}{{ n }}", "nested more than 128 deep"),
         (
             "{% set n = namespace(l=1) %}{% for a in range(99999) %}{% set n.l = [[n.l]] %}{% endfor %}{{ n.l }}",
             "nested more than 128 deep",

@@ -7,7 +7,7 @@ use crate::budget::Clock;
 use crate::ids::{AgentPath, Name};
 use crate::letter::{Assignment, Ending, Job};
 use crate::run::event::Settling;
-use crate::run::{Event, Join, Run, TaskOrder, TaskStart, roster, upstream};
+use crate::run::{Event, Join, PreparedTask, Run, TaskOrder, TaskStart, roster, upstream};
 use crate::time::Span;
 use crate::view::TaskStatus;
 
@@ -50,10 +50,10 @@ pub fn next_to_prepare(run: &Run) -> Option<TaskOrder> {
     })
 }
 
-pub fn after_preparation(run: &Run, task: Name, start: Result<Option<TaskStart>, String>) -> Option<Event> {
+pub fn after_preparation(run: &Run, task: Name, start: Result<PreparedTask, String>) -> Option<Event> {
     matches!(run.tasks.get(&task), Some(Task::Preparing)).then(|| match start {
-        Ok(Some(start)) => Event::TaskStarted(task, start),
-        Ok(None) => Event::TaskSettled(task, Settling::Skipped("its `if` does not hold".into())),
+        Ok(PreparedTask::Due(start)) => Event::TaskStarted(task, start),
+        Ok(PreparedTask::Skipped(reason)) => Event::TaskSettled(task, Settling::Skipped(reason)),
         Err(reason) => Event::TaskSettled(task, Settling::Failed(reason)),
     })
 }

@@ -20,7 +20,7 @@ use crate::limits::Limits;
 use crate::pack::{Circumstances, Confinement, Outfit, PACK_FILE, Pack, Setting, ToolEnd};
 use crate::redact::Redactor;
 use crate::report::RunRow;
-use crate::run::{Prepare, Prepared, Run, TaskOrder, TaskStart};
+use crate::run::{Prepare, Prepared, PreparedTask, Run, TaskOrder, TaskStart};
 use crate::story::Telling;
 use crate::time::{Span, Time};
 use crate::unit::world::{World, run_unit};
@@ -147,14 +147,13 @@ impl Stage {
         true
     }
 
-    fn start_task(
-        &self,
-        TaskOrder { task, inputs, sources, .. }: TaskOrder,
-    ) -> Result<Option<TaskStart>, String> {
+    fn start_task(&self, TaskOrder { task, inputs, sources, .. }: TaskOrder) -> Result<PreparedTask, String> {
         let setting = Setting::new(run_unit(), String::new(), inputs.into());
         let items = match self.pack.task(&task) {
-            Some(task) if !task.is_due(&setting)? => return Ok(None),
-            Some(task) => task.items(&setting, &Limits::default())?.map(Arc::new),
+            Some(task) => match task.why_it_is_skipped(&setting)? {
+                Some(reason) => return Ok(PreparedTask::Skipped(reason)),
+                None => task.items(&setting, &Limits::default())?.map(Arc::new),
+            },
             None => None,
         };
         let mut files = Files::default();
@@ -163,7 +162,11 @@ impl Stage {
                 files.keep(checkpoint.clone());
             }
         }
-        Ok(Some(TaskStart { files, inputs: SharedInputs::Here(setting.inputs().clone()), items }))
+        Ok(PreparedTask::Due(TaskStart {
+            files,
+            inputs: SharedInputs::Here(setting.inputs().clone()),
+            items,
+        }))
     }
 
     fn do_a_chore(&mut self) -> bool {

@@ -15,7 +15,7 @@ use tenure_core::digest::Digest;
 use tenure_core::ids::{AgentPath, Name, RunId};
 use tenure_core::letter::{Assignment, Needs, SharedInputs};
 use tenure_core::pack::{Finding, ToolEnd};
-use tenure_core::run::{Prepare, Prepared, Run, TaskOrder, TaskStart};
+use tenure_core::run::{Prepare, Prepared, PreparedTask, Run, TaskOrder, TaskStart};
 use tenure_core::view::Artifact;
 use tenure_engine::{Crew, Job, Worker};
 use tenure_sim::Connection;
@@ -77,7 +77,8 @@ impl Worker<Run> for Preparer {
                         .items
                         .map(|count| Arc::new((0..count).map(Into::into).collect())),
                 });
-                Prepared::Task(task, Ok(start))
+                let skipped = || PreparedTask::Skipped("it is not due".into());
+                Prepared::Task(task, Ok(start.map_or_else(skipped, PreparedTask::Due)))
             }
         };
         Box::pin(async {
