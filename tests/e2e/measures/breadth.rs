@@ -122,7 +122,7 @@ impl Bench<'_> {
         self.world.write("pack/b.toml", "replies = [{ text = 'Done.' }]");
         self.node.publish("pack");
         let over_nats = median(SAMPLES, || block_on(self.run_over_nats()));
-        self.row(feature, "run pack", || self.crowd.run(1, "succeeded"), Some(over_nats));
+        self.row(feature, "run pack", || self.crowd.run("pack", 1, "succeeded"), Some(over_nats));
         text(&self.node.get("/runs?limit=1").json()[0]["id"]).to_owned()
     }
 

@@ -62,9 +62,9 @@ impl Crowd {
         counts
     }
 
-    /// Launches the pack so many times, and waits for each run to come to `status`.
-    pub fn run(&self, count: usize, status: &str) {
-        let answers = self.post("/runs?wait=10m", &json!({"pack": "pack"}), count, 256, Duration::ZERO);
+    /// Launches a pack so many times, and waits for each run to come to `status`.
+    pub fn run(&self, pack: &str, count: usize, status: &str) {
+        let answers = self.post("/runs?wait=10m", &json!({"pack": pack}), count, 256, Duration::ZERO);
         assert_eq!(answers.get(status).copied().unwrap_or_default(), count, "{answers:?}");
     }
 }

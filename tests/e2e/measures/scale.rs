@@ -59,7 +59,7 @@ pub fn parked() {
     println!("{:>8} {:>14} {:>14} {:>14}", "parked", "engine", "controller", "broker");
     let (mut parked, broker) = (0, brokers.server(0));
     for size in sizes(&[1_000, 100_000]) {
-        Crowd::at(&desk).run(size - std::mem::replace(&mut parked, size), "waiting");
+        Crowd::at(&desk).run("pack", size - std::mem::replace(&mut parked, size), "waiting");
         sleep(SETTLING);
         let processes = [&engine.process, &desk.process, &broker.process];
         let before = processes.map(cpu_seconds);
@@ -74,21 +74,28 @@ pub fn parked() {
 
 /// A store that has many ended runs.
 pub fn aged() {
-    const SAMPLE: usize = 10_000;
+    const SAMPLE: usize = 5_000;
     let brokers = Brokers::one();
     let world = scripted(&brokers, "", ANSWERS);
     let mut node = world.member("node", "");
+    let asks = "{ calls = [{ tool = 'list_agents' }] }, ".repeat(9);
+    world.write("long/pack.toml", format!("name = 'long'{}", SCRIPTED.replace("user", "agents")));
+    world.write("long/script.toml", ANSWERS.replace('[', &format!("[{asks}")));
+    node.publish("long");
     node.publish("pack");
     let oldest = node.launch("pack");
 
-    println!("    runs   runs/s      page      show     start  after kill   node  broker    disk (MiB)");
+    println!(
+        "    runs   runs/s  of 10 turns      page      show     start  after kill   node  broker    disk (MiB)"
+    );
     let mut ended = 0;
     for size in sizes(&[SAMPLE, 1_000_000]) {
         let crowd = Crowd::at(&node);
-        crowd.run(size.saturating_sub(ended), "succeeded");
-        let rates = sorted((0..3).map(|_| timed(|| crowd.run(SAMPLE, "succeeded"))));
-        let (rate, memory) = (SAMPLE as f64 / rates[1].as_secs_f64(), resident_mib(&node.process));
-        ended = ended.max(size) + rates.len() * SAMPLE;
+        crowd.run("pack", size.saturating_sub(ended), "succeeded");
+        let [short, long] = ["pack", "long"]
+            .map(|pack| SAMPLE as f64 / median(3, || crowd.run(pack, SAMPLE, "succeeded")).as_secs_f64());
+        let memory = resident_mib(&node.process);
+        ended = ended.max(size) + 6 * SAMPLE;
         let after_a_kill = timed(|| node.restart());
         node.drain();
         let start = timed(|| node.restart());
@@ -97,7 +104,7 @@ pub fn aged() {
             ["/runs".into(), format!("/runs/{oldest}")].map(|it| median(51, || crowd.get(&it)));
         let broker = brokers.server(0);
         println!(
-            "{size:>8} {rate:>8.0} {page:>9.2?} {show:>9.2?} {start:>9.2?} {after_a_kill:>11.2?} {memory:>6} {:>7} {:>7}",
+            "{size:>8} {short:>8.0} {long:>12.0} {page:>9.2?} {show:>9.2?} {start:>9.2?} {after_a_kill:>11.2?} {memory:>6} {:>7} {:>7}",
             resident_mib(&broker.process),
             folder_mib(&broker.store()) + folder_mib(&node.path("")),
         );
