@@ -147,4 +147,5 @@ fn a_flood_of_one_projects_webhooks_keeps_out_no_others() {
         node.send("POST", &route("a"), &[], &body).status == 503
     });
     node.send("POST", &route("b"), &[], &body).problem(401);
+    until("the stalled senders to be let go", || node.send("POST", &route("a"), &[], &body).status == 401);
 }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::str::FromStr;
+use std::time::Duration;
 
 use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
 use axum::http::request::Parts;
@@ -12,12 +13,18 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tenure_core::ids::Name;
 use tenure_core::mistake::Mistake;
+use tokio::time::timeout;
 
 use super::openapi::{Describe, Operation};
 use super::{Api, session};
 use crate::launch::read_key;
 use crate::tokens::Bearer;
 use crate::{Caller, Error, Result};
+
+/// For a body, which keeps a place in its route's throng until it has come. It can be a whole workspace.
+const PATIENCE: Duration = Duration::from_secs(3600);
+/// The same with no token, as for a webhook. GitHub itself gives up after this long.
+const PATIENCE_WITH_STRANGERS: Duration = Duration::from_secs(10);
 
 /// A bearer token, or else that of the console's session. It is still to be checked.
 pub fn token_of(request: &HeaderMap) -> Option<Cow<'_, str>> {
@@ -115,7 +122,13 @@ impl FromRequest<Api> for Raw {
     type Rejection = Error;
 
     async fn from_request(request: Request, api: &Api) -> Result<Self> {
-        Bytes::from_request(request, api).await.map(Self).map_err(|rejection| match rejection.status() {
+        let is_a_strangers = request.extensions().get::<Bearer>().is_none();
+        let patience = if is_a_strangers { PATIENCE_WITH_STRANGERS } else { PATIENCE };
+        let read = timeout(patience, Bytes::from_request(request, api)).await.map_err(|_| {
+            let cause = format!("the request's body did not arrive within {} seconds", patience.as_secs());
+            Error::new(StatusCode::REQUEST_TIMEOUT, cause, "send it again")
+        })?;
+        read.map(Self).map_err(|rejection| match rejection.status() {
             status @ StatusCode::PAYLOAD_TOO_LARGE => {
                 let fix = "make it smaller, or raise `params_bytes`, `pack_bytes` or `workspace_bytes` under [limits] in the node's config";
                 Error::new(status, "the request is past the limit on its size", fix)
