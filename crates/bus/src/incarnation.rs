@@ -23,7 +23,7 @@ use crate::{Bus, Error, Result, takeover};
 
 /// The log is trimmed whenever it has grown by this many bytes, so a takeover has little to read.
 const TRIM_VOLUME: u64 = 8 << 20;
-/// The same for a quiet log, whose many small messages take a read each.
+/// The same for a quiet log, whose messages are many and small.
 const TRIM_MESSAGES: u64 = 2_000;
 /// A heartbeat that took longer than this met trouble, which other nodes may have met too.
 const PROMPT: Duration = Duration::from_secs(2);
@@ -35,6 +35,7 @@ pub struct IncarnationId {
     /// Never used twice.
     pub life: u64,
     /// Which of the logs' streams has its log.
+    #[serde(default)]
     pub stream: u8,
 }
 

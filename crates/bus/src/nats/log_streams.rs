@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_nats::jetstream::context::{Context, CreateStreamError};
+use async_nats::jetstream::response::Response;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -67,7 +68,10 @@ impl Nats {
             total: usize,
         }
         let filter = json!({"subject": Store::Logs.subject('>')});
-        let Names { total } = self.jetstream.request("STREAM.NAMES", &filter).await.map_err(unavailable)?;
+        let total = match self.jetstream.request("STREAM.NAMES", &filter).await.map_err(unavailable)? {
+            Response::Ok(Names { total }) => total,
+            Response::Err { error } => return Err(unavailable(error)),
+        };
         self.log_streams.fetch_max(total.min(LOG_STREAMS.len()), Relaxed);
         Ok(())
     }
