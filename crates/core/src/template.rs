@@ -6,6 +6,7 @@ mod shell;
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::io;
+use std::sync::Arc;
 
 use minijinja::machinery::{Instruction, Token, get_compiled_template};
 use minijinja::value::{Serde, ValueKind, merge_maps};
@@ -13,7 +14,7 @@ use minijinja::{Environment, ErrorKind, State, UndefinedBehavior};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 
-use self::bounds::{Bounded, FUEL, LONGEST_OUTPUT};
+use self::bounds::{Bounded, FUEL, LONGEST_OUTPUT, LONGEST_TIME};
 use self::shell::ShellPlace;
 use crate::ids::Name;
 use crate::marking;
@@ -133,7 +134,7 @@ pub struct Template(Source);
 
 enum Source {
     Literal(String),
-    Compiled { environment: Box<Environment<'static>>, escape: Escape, can_nest_values: bool },
+    Compiled { environment: Arc<Environment<'static>>, escape: Escape, can_nest_values: bool },
 }
 
 impl Template {
@@ -155,7 +156,7 @@ impl Template {
         check_filters_and_tests(&environment)
             .map_err(|error| TemplateError { line: None, ..error.into() })?;
         let can_nest_values = bounds::can_nest_values(source);
-        Ok(Self(Source::Compiled { environment: Box::new(environment), escape, can_nest_values }))
+        Ok(Self(Source::Compiled { environment: Arc::new(environment), escape, can_nest_values }))
     }
 
     pub fn literal(&self) -> Option<&str> {
@@ -192,7 +193,8 @@ impl Template {
                 render(environment, *escape, scope)
             }
             Source::Compiled { environment, escape, can_nest_values: true } => {
-                bounds::on_a_roomy_stack(|| render(environment, *escape, scope))
+                let (environment, escape, scope) = (environment.clone(), *escape, scope.clone());
+                bounds::on_a_roomy_stack(LONGEST_TIME, move || render(&environment, escape, &scope))
                     .map_err(TemplateError::new)?
             }
         }

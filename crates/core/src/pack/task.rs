@@ -68,7 +68,12 @@ impl Task {
     /// None if it is due. A missing field counts as false, so a misspelt one has to show here.
     pub fn why_it_is_skipped(&self, setting: &Setting) -> Result<Option<String>, String> {
         let (Some(condition), scope) = (&self.condition, setting.scope()) else { return Ok(None) };
-        let holds = condition.holds(scope).map_err(|error| format!("its `if` cannot be judged: {error}"))?;
+        let holds = condition.holds(scope).map_err(|error| {
+            format!(
+                "its `if` cannot be judged: {}",
+                condition.misses(scope).unwrap_or_else(|| error.to_string())
+            )
+        })?;
         let detail = || condition.misses(scope).map(|missed| format!(": {missed}")).unwrap_or_default();
         Ok((!holds).then(|| format!("its `if` does not hold{}", detail())))
     }
@@ -82,6 +87,10 @@ impl Task {
                     .map_err(|mistake| mistake.with_fix())?;
                 Ok(Some(items))
             }
+            Ok(Some(Value::Null)) => Err(
+                "its `each` must give a list, and gave null; a command's output is what it writes to the file $TENURE_OUTPUT"
+                    .into(),
+            ),
             Ok(Some(other)) => {
                 Err(format!("its `each` must give a list, and gave {:.80}", other.to_string()))
             }
@@ -122,6 +131,7 @@ impl Reader<'_> {
     ) -> Result<Task, Mistake> {
         let task = spanned.get_ref();
         self.check_keys(spanned)?;
+        self.check_what_is_pushed(spanned, &after)?;
         let condition = task
             .condition
             .as_ref()
@@ -203,6 +213,26 @@ impl Reader<'_> {
                 "remove it, or move it to where it belongs",
             ),
             None => Ok(()),
+        }
+    }
+
+    /// What items changed comes back only when it is asked for, and a push would succeed without it.
+    fn check_what_is_pushed(&self, spanned: &Spanned<syntax::Task>, after: &[Name]) -> Result<(), Mistake> {
+        let (task, has_items) =
+            (spanned.get_ref(), |name: &Name| self.pack.tasks[name].get_ref().each.is_some());
+        match after.first() {
+            Some(first)
+                if task.push.is_some() && task.files_from.is_none() && after.iter().all(has_items) =>
+            {
+                self.refuse(
+                    spanned.span(),
+                    format!("this push would leave out what the items of `{first}` change"),
+                    format!(
+                        "add `files_from = \"{first}\"`, or name there the task whose files it is to push"
+                    ),
+                )
+            }
+            _ => Ok(()),
         }
     }
 

@@ -30,6 +30,10 @@ const RUN_FIELDS: [&str; 3] = ["id", "project", "link"];
 const TASK_FIELDS: [&str; 8] =
     ["status", "output", "reason", "started_at", "ended_at", "usage", "exit_code", "log_tail"];
 
+/// The keys of a schema that can declare fields beside its `properties`.
+const MORE_FIELDS: [&str; 7] =
+    ["patternProperties", "allOf", "anyOf", "oneOf", "if", "dependentSchemas", "$ref"];
+
 /// What templates have been seen to use, since it was last taken.
 #[derive(Default)]
 pub(super) struct Uses {
@@ -135,8 +139,12 @@ impl Reader<'_> {
         for field in fields {
             let named = schema["properties"].as_object()?;
             let Some(inner) = named.get(*field) else {
-                let is_closed =
-                    schema["additionalProperties"] == false && schema["patternProperties"].is_null();
+                let is_required =
+                    schema["required"].as_array().is_some_and(|all| all.iter().any(|one| one == field));
+                if is_required || MORE_FIELDS.iter().any(|key| schema.get(key).is_some()) {
+                    return None;
+                }
+                let is_closed = schema["additionalProperties"] == false;
                 let mistake = Mistake::unknown("field of that output called", field, named.keys());
                 return (is_closed || mistake.is_a_guess()).then_some(mistake);
             };

@@ -126,11 +126,13 @@ fn spawn(
 fn room_below(run: &Run, parent: &Assignment) -> Result<(), String> {
     let (depth, agents) = (run.plan.depth, run.plan.agents);
     if parent.ancestors.len() >= depth.into() {
-        Err(format!("the run's depth limit of {depth} has been reached; do this work yourself"))
+        Err(format!(
+            "the run's depth limit of {depth} (`limits.depth`) has been reached; do this work yourself"
+        ))
     } else if run.roster.spawned >= agents {
         Err(format!(
-            "the run's limit of {agents} spawned agents has been reached; do this work yourself, or message \
-             one of those that exist"
+            "the run's limit of {agents} spawned agents (`limits.agents`) has been reached; do this work yourself, \
+             or message one of those that exist"
         ))
     } else {
         Ok(())

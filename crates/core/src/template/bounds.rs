@@ -1,7 +1,10 @@
-//! What keeps a template from taking its process down. Fuel bounds its work, but not how deep anything nests.
+//! What keeps a template from taking its process down. Fuel bounds its steps, but not how deep anything nests, nor
+//! the work of one step on such a value.
 
 use std::collections::BTreeSet;
 use std::io;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use minijinja::machinery::{Token, tokenize};
 use minijinja::{Error, ErrorKind, Value};
@@ -10,6 +13,7 @@ use serde_json::ser::Formatter;
 
 pub(super) const FUEL: u64 = 1_000_000;
 pub(super) const LONGEST_OUTPUT: usize = 8 << 20;
+pub(super) const LONGEST_TIME: Duration = Duration::from_secs(10);
 const MOST_STEPS_IN_A_TAG: usize = 400;
 const MOST_ELIFS: usize = 100;
 const DEEPEST_PRINTED: usize = 128;
@@ -45,7 +49,7 @@ pub(super) fn check_chains(source: &str) -> Result<(), Error> {
 /// Only by setting a field can a value come to hold itself, and comparing two such values never ends. So a namespace
 /// whose fields are set must be a new one, and must not be passed on.
 pub(super) fn check_namespaces(source: &str) -> Result<(), Error> {
-    use Token::{Assign, BlockEnd, BlockStart, Dot, Ident, VariableEnd, VariableStart};
+    use Token::{Assign, BlockEnd, BlockStart, BracketOpen, Dot, Ident, Pipe, VariableEnd, VariableStart};
 
     let tokens = Vec::from_iter(tokens(source));
     let tags = tokens.split(|token| matches!(token, BlockStart | BlockEnd | VariableEnd));
@@ -55,9 +59,13 @@ pub(super) fn check_namespaces(source: &str) -> Result<(), Error> {
         );
         Err(Error::new(ErrorKind::SyntaxError, rule))
     };
+    // There is no other template, and importing itself would hand its namespaces out.
+    if tags.clone().any(|tag| matches!(tag, [Ident("import" | "from"), ..])) {
+        return Err(Error::new(ErrorKind::SyntaxError, "there is no template to import"));
+    }
     let mut changed = BTreeSet::new();
     for tag in tags.clone().filter(|tag| matches!(tag, [Ident("set"), ..])) {
-        let targets = tag.split(|token| matches!(token, Assign)).next().unwrap_or_default();
+        let targets = tag.split(|token| matches!(token, Assign | Pipe)).next().unwrap_or_default();
         for place in 0..targets.len() {
             match targets[place..] {
                 [Ident(name), Dot, _, Dot, ..] => return refuse(name),
@@ -73,7 +81,9 @@ pub(super) fn check_namespaces(source: &str) -> Result<(), Error> {
         };
         for (place, token) in rest.iter().enumerate() {
             match (&rest[..place], token, &rest[place + 1..]) {
-                ([.., Dot | VariableStart], _, _) | (_, _, [Dot, ..]) => {}
+                ([.., Dot | Pipe | VariableStart], _, _) | (_, _, [Dot | BracketOpen, ..]) => {}
+                // It names a field of the new namespace.
+                (_, _, [Assign, ..]) if rest.len() < tag.len() => {}
                 (_, Ident(name), _) if changed.contains(name) => return refuse(name),
                 _ => {}
             }
@@ -96,10 +106,19 @@ pub(super) fn can_nest_values(source: &str) -> bool {
     tokens(source).any(|token| matches!(token, Token::Ident("set" | "with" | "macro" | "recursive")))
 }
 
-pub(super) fn on_a_roomy_stack<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T> {
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(ROOMY_STACK).spawn_scoped(scope, work)?;
-        Ok(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+/// Work that outlasts `patience` cannot be stopped, but it then holds up only its own thread.
+pub(super) fn on_a_roomy_stack<T: Send + 'static>(
+    patience: Duration,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, String> {
+    let (done, result) = mpsc::channel();
+    let thread = std::thread::Builder::new().stack_size(ROOMY_STACK).spawn(move || _ = done.send(work()));
+    thread.map_err(|error| error.to_string())?;
+    result.recv_timeout(patience).map_err(|fault| match fault {
+        RecvTimeoutError::Timeout => {
+            format!("it takes more than the limit of {} seconds", patience.as_secs())
+        }
+        RecvTimeoutError::Disconnected => "MiniJinja broke down on it".into(),
     })
 }
 
@@ -167,5 +186,17 @@ impl Formatter for Shallow {
 
     fn end_object<W: io::Write + ?Sized>(&mut self, writer: &mut W) -> io::Result<()> {
         self.close(writer, b"}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_that_does_not_end_is_left_behind() {
+        let (_never, gate) = mpsc::channel::<()>();
+        let refusal = on_a_roomy_stack(Duration::from_secs(1), move || gate.recv()).unwrap_err();
+        assert_eq!(refusal, "it takes more than the limit of 1 seconds");
     }
 }

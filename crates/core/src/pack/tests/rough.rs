@@ -39,6 +39,14 @@ fn no_value_can_come_to_hold_itself() {
     ] {
         assert_mistake(with_prompt(text), "pack.toml:4", "used only as `n.FIELD`", "");
     }
+    assert_mistake(with_prompt("{% import '' as a %}"), "pack.toml:4", "no template to import", "");
+    for harmless in [
+        "{% set found = namespace(found=false) %}{% set found.found = true %}{% if found['found'] %}{% endif %}",
+        "{% set count = namespace() %}{% set count.value = [] | count %}",
+        "{% set text | replace('X', run.id) %}X{% endset %}",
+    ] {
+        assert!(with_prompt(harmless).is_ok(), "{harmless}");
+    }
     let sum = "{% set n = namespace(sum=(0)) %}{% for a in [1, 2] %}{% set n.sum = n.sum + a %}{% endfor %}";
     let pack = with_prompt(&format!("{sum}{{{{ n.sum }}}} {{{{ n | tojson }}}}")).unwrap();
     assert_eq!(prompt(&pack, "main", Inputs::default(), None).replace(": ", ":"), r#"3 {"sum":3}"#);
@@ -59,9 +67,42 @@ fn a_field_that_an_outputs_schema_nearly_has_or_rules_out_is_a_mistake() {
     assert_mistake(gate("head.comit", ""), "pack.toml:5", "`comit`", "did you mean `commit`?");
     assert_mistake(gate("zone", ", additionalProperties = false"), "pack.toml:5", "`zone`", "use one of");
     assert!(["zone", "failing.any", "head.commit"].into_iter().all(|path| gate(path, "").is_ok()));
+    assert!(gate("heads", ", required = ['heads']").is_ok());
+    assert!(gate("heads", ", oneOf = [{ properties.heads = {} }]").is_ok());
 
     let cursor = read(&format!("name = 'a'\ncursor = 'scan.haed'\n{}", scan("")), &[]);
     assert_mistake(cursor, "pack.toml:2", "`haed`", "did you mean `head`?");
+}
+
+#[test]
+fn a_models_argument_is_not_pasted_into_an_interpreters_script() {
+    let tool = |command| {
+        let input = "input = { type = 'object', properties.a = {} }";
+        read(&format!("{START}[tools.t]\n{input}\ncommand = {command}"), &[])
+    };
+    for command in
+        ["['/bin/python3.12', '-Ic', 'f({{ args.a }})']", "['env', 'node', '-e', 'f({{ args.a }})']"]
+    {
+        assert_mistake(tool(command), "pack.toml:8", "could run as code", "further argument");
+    }
+    for command in [
+        "['python3', '-c', 'f()', 'a={{ args.a }}']",
+        "['python3', 'f.py', '-c', 'a={{ args.a }}']",
+        "['python3', '-c', 'f({{ args.a | tojson }})']",
+        "['python3', '-c', '{{ args.a }}']",
+    ] {
+        assert!(tool(command).is_ok(), "{command}");
+    }
+}
+
+#[test]
+fn a_push_cannot_leave_out_the_work_of_items_unasked() {
+    let push = |more| {
+        let tasks = "tasks.fix = { each = '[1]', command = 'true' }\n[tasks.push]\nafter = ['fix']";
+        read(&format!("name = 'a'\n{tasks}\npush = {{ branch = 'b', url = '/r' }}\n{more}"), &[])
+    };
+    assert_mistake(push(""), "pack.toml:3", "the items of `fix`", "files_from = \"fix\"");
+    assert!(push("files_from = 'fix'").is_ok() && push("files_from = []").is_ok());
 }
 
 #[test]
