@@ -39,7 +39,6 @@ fn main() -> ExitCode {
     logging::start(&args.command);
     let logs_json = logging::is_json(&args.command);
     tenure_http::install_cryptography();
-    memory::give_back_in_small_pieces();
 
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime =

@@ -8,11 +8,6 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const COLLECTION_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Huge pages make turns quicker, so they stay. But one block in use would keep a whole one from going back.
-pub fn give_back_in_small_pieces() {
-    mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_min_size, 64);
-}
-
 /// For a thread that has run out of work. Only it can give back what others have freed of its memory, and it
 /// would not look until it next needed more.
 pub fn collect_when_due() {
