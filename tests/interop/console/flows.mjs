@@ -1,7 +1,7 @@
 // The console's main flows. They run in order on one cluster, and later ones look at what earlier ones did.
 
 import assert from "node:assert/strict";
-import { readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { after, before, test } from "node:test";
 import { MARKUP } from "./model.mjs";
 import { eventually, follow, inspect, launch, PHONE, press, see, signIn, TOKEN, tenure, URL, World } from "./world.mjs";
@@ -218,6 +218,15 @@ test("a standing launch shows its firings, past and coming, and is fired and pau
   await press(page, "Pause");
   await status(page, "Not firing");
   assert.equal((await tenure("standing", "show", "nightly")).enabled, false);
+});
+
+test("a standing launch that has failed says why", async (t) => {
+  mkdirSync("broken");
+  writeFileSync("broken/pack.toml", 'name = "broken"\ntasks.main = { command = "true", each = "7" }');
+  writeFileSync("broken.toml", 'name = "broken"\npack = "./broken"');
+  await tenure("standing", "apply", "broken.toml");
+  await tenure("standing", "fire", "broken", "--detach");
+  await see(await world.visit(t, "standing/broken"), /Its last failure: .*must give a list/);
 });
 
 test("runs are filtered, and the plots add up to them", async (t) => {

@@ -30,6 +30,10 @@ pub fn standing(standing: &StandingView, last_failed: Option<&RunView>, tenure: 
     if let Some(RunView { id, reason, .. }) = last_failed {
         text.extend(reason.iter().map(|reason| field("Last one", reason)));
         text += &field("Its log", &tenure.with(format!("logs {id}")));
+        text += &field(
+            "To mend",
+            "it keeps this revision of its pack, so edit that and `standing apply` it again",
+        );
     }
     if !standing.enabled {
         text += &field("Resume", &tenure.with(format!("standing resume {name}")));

@@ -86,8 +86,13 @@ pub fn runs(runs: &[RunView]) -> String {
             run.usage.input_tokens.saturating_add(run.usage.output_tokens),
             run.pack.as_deref().unwrap_or("?"),
         );
-        let _ =
-            writeln!(text, "{}  {created:.19}Z  {style}{status:15}{style:#}  {tokens:>9}  {pack}", run.id);
+        let fired_by =
+            run.standing.as_ref().map(|name| format!(" {DIM}fired by {name}{DIM:#}")).unwrap_or_default();
+        let _ = writeln!(
+            text,
+            "{}  {created:.19}Z  {style}{status:15}{style:#}  {tokens:>9}  {pack}{fired_by}",
+            run.id
+        );
     }
     text
 }

@@ -45,6 +45,16 @@ export function standingsPage(scope) {
 export function standingPage(scope, name) {
   /** @type {Watched<Standing>} */
   const watched = new Watched(scope, (signal) => get(`/standing/${name}`, signal));
+  const failureOf = scope.keyed((scope, run) => {
+    /** @type {Watched<Run>} */
+    const failed = new Watched(scope, (signal) => get(`/runs/${run}`, signal));
+    return failed;
+  });
+  const lastFailure = (/** @type {Standing} */ { failures, firings }) => {
+    const run = firings.findLast(({ outcome }) => outcome === "failed" || outcome === "timed_out")?.run;
+    const reason = failures > 0 && run && failureOf(run).value?.reason;
+    return reason && ui.callout("bad", sentence(`its last failure: ${reason}`));
+  };
   return () =>
     ui.loaded(watched, (standing) => [
       ui.heading([h("a.crumb", { href: to("standing") }, "Standing"), name, state(standing)], null, actions(standing)),
@@ -54,6 +64,7 @@ export function standingPage(scope, name) {
         "Failures in a row": standing.failures,
       }),
       standing.reason && ui.callout("warn", sentence(standing.reason)),
+      lastFailure(standing),
       standing.pending.map((item) => pendingCard(item, { pack: standing.pack })),
       h("div.columns", { key: "terms" }, triggers(standing), coming(standing), memory(standing)),
       firings(standing.firings),
