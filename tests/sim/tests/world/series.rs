@@ -13,16 +13,16 @@ use tenure_sim::Dice;
 use tokio::time::sleep;
 
 use crate::facts::{Facts, RunFacts};
+use crate::node::Config;
 use crate::people::request;
 use crate::plan::{Plan, Tool, name};
 use crate::promises::{Kept, require};
 use crate::world::{World, seconds};
 
-const INTERVAL: Span = Span::seconds(4);
-
 pub struct Series {
     plan: Plan,
     overlap: Overlap,
+    interval: Span,
     firings: BTreeMap<u64, Firing>,
     /// In the order of their launches.
     runs: Vec<RunId>,
@@ -30,16 +30,23 @@ pub struct Series {
 }
 
 /// Applies it, and deletes it after that time.
-pub async fn stand(world: &World, mut dice: Dice, lasting: Duration) {
+pub async fn stand(world: &World, dice: Dice, lasting: Duration) {
+    let unit = apply(world, dice, Span::seconds(4)).await;
+    sleep(lasting).await;
+    world.controller.post(&unit, &letter("delete", Instruction::Delete)).await.unwrap();
+}
+
+async fn apply(world: &World, mut dice: Dice, interval: Span) -> UnitId {
     let overlap =
         dice.pick(&[Overlap::Skip, Overlap::Queue, Overlap::Replace, Overlap::Allow, Overlap::Allow]);
     let mut plan = Plan::calls(&[dice.pick(&[Tool::Read, Tool::Pay, Tool::Ship])]);
     (plan.model_takes, plan.overlap) = (seconds(dice.pick(&[1, 8, 8])), Some(overlap));
-    let series = Series { plan, overlap, firings: BTreeMap::new(), runs: Vec::new(), is_deleted: false };
+    let series =
+        Series { plan, overlap, interval, firings: BTreeMap::new(), runs: Vec::new(), is_deleted: false };
     world.scene.facts().series = Some(series);
 
     let catch_up = dice.pick(&[CatchUp::None, CatchUp::Latest, CatchUp::All]);
-    let triggers = json!([{"every": INTERVAL.to_string()}]);
+    let triggers = json!([{"every": interval.to_string()}]);
     let written =
         json!({"name": "s", "pack": "pack", "overlap": overlap, "catch_up": catch_up, "triggers": triggers});
     let terms = Terms {
@@ -52,8 +59,7 @@ pub async fn stand(world: &World, mut dice: Dice, lasting: Duration) {
     };
     let unit = UnitId::of_standing(name("sim"), &name("s"));
     world.controller.launch(&unit, &letter("apply", Instruction::Apply(terms.into()))).await.unwrap();
-    sleep(lasting).await;
-    world.controller.post(&unit, &letter("delete", Instruction::Delete)).await.unwrap();
+    unit
 }
 
 fn letter(key: &str, instruction: Instruction) -> Letter {
@@ -69,7 +75,8 @@ pub fn hear(Facts { series, runs, .. }: &mut Facts, line: &Telling) -> Kept {
         return Ok(());
     }
     let firing: Firing = serde_json::from_value(line.data.clone()).unwrap();
-    let is_next = series.firings.values().next_back().is_none_or(|last| firing.slot == last.slot + INTERVAL);
+    let is_next =
+        series.firings.values().next_back().is_none_or(|last| firing.slot == last.slot + series.interval);
     match series.firings.insert(firing.number, firing.clone()) {
         Some(earlier) => require(earlier.decision == Fate::Queued, "a slot was decided twice")?,
         None => require(is_next, "a slot was passed over, or fired twice")?,
@@ -98,4 +105,24 @@ impl Series {
         let is_over = self.is_deleted && self.firings.values().all(|firing| firing.decision != Fate::Queued);
         (!is_over).then(|| format!("the standing launch is not done: {:?}", self.firings))
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_standing_launch_parks_until_a_distant_slot_and_any_node_fires_it_on_time() {
+    let world = World::with_node("east");
+    let runs = || world.scene.facts().series.as_ref().unwrap().runs.len();
+    apply(&world, Dice::new(0), Span::seconds(300)).await;
+    for _ in (0..=300).take_while(|_| runs() == 0) {
+        world.pass(seconds(1)).await;
+    }
+
+    world.pass(seconds(60)).await;
+    assert_eq!(world.node("east").engine.grip().unwrap().claims, 0);
+    world.crash("east");
+    world.start(&Config::named("west"));
+
+    world.pass(seconds(238)).await;
+    assert_eq!(runs(), 1);
+    world.pass(seconds(3)).await;
+    assert_eq!(runs(), 2);
 }
