@@ -116,6 +116,13 @@ class Peer(ABC):
         self.stub_port = stub_port
         self.stub_url = f"http://127.0.0.1:{stub_port}"
         self.children: list[Child] = []
+        self._wrapper: list[str] = []
+
+    def slow_the_disk(self, delay_ms: int) -> None:
+        """Makes every sync take this much longer, in the processes that are spawned from now on."""
+        syncs = "fsync,fdatasync"
+        inject = f"--inject={syncs}:delay_exit={delay_ms}ms"
+        self._wrapper = ["strace", "-f", "--seccomp-bpf", "-o", os.devnull, f"--trace={syncs}", inject]
 
     @abstractmethod
     async def start(self) -> None:
@@ -179,6 +186,6 @@ class Peer(ABC):
             "TOOLS": json.dumps(TOOLS, separators=(",", ":")),
         }
         log = self.run_dir / f"{role}-{len(self.children)}.log"
-        child = Child(role, argv, base | (env or {}), log, user, stop_signal)
+        child = Child(role, [*self._wrapper, *argv], base | (env or {}), log, user, stop_signal)
         child.start()
         self.children.append(child)
