@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use async_nats::header::NATS_MESSAGE_ID;
 use async_nats::jetstream::consumer;
 use async_nats::jetstream::context::CreateStreamError;
-use async_nats::jetstream::stream::{Compression, Config};
+use async_nats::jetstream::stream::Config;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tenure_core::time::{Span, Time};
 
@@ -25,11 +25,11 @@ const DUPLICATE_WINDOW: Duration = Duration::from_secs(120);
 const FRESH: Span = Span::seconds(30);
 const READS_AT_ONCE: usize = 32;
 
+/// It is not compressed: after `kill -9`, nats-server 2.15.1 can fail to read such a stream's blocks again.
 pub(super) async fn put_up(nats: &Nats) -> Result<(), CreateStreamError> {
     let config = Config {
         allow_atomic_publish: true,
         duplicate_window: DUPLICATE_WINDOW,
-        compression: Some(Compression::S2),
         ..plain_stream(STREAM, "tenure.*.events.>".into(), nats.replicas)
     };
     create_stream(&nats.jetstream, config).await
