@@ -122,7 +122,9 @@ class Peer(ABC):
         """Makes every sync take this much longer, in the processes that are spawned from now on."""
         syncs = "fsync,fdatasync"
         inject = f"--inject={syncs}:delay_exit={delay_ms}ms"
-        self._wrapper = ["strace", "-f", "--seccomp-bpf", "-o", os.devnull, f"--trace={syncs}", inject]
+        # strace stops a thread at every call until it has made a traced one. Each makes one of these first.
+        trace = f"--trace={syncs},set_robust_list,sigaltstack"
+        self._wrapper = ["strace", "-f", "--seccomp-bpf", "-o", os.devnull, trace, inject]
 
     @abstractmethod
     async def start(self) -> None:
