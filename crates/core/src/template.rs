@@ -15,13 +15,15 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 
 use self::bounds::{Bounded, FUEL, LONGEST_OUTPUT, LONGEST_TIME};
-use self::shell::ShellPlace;
+use self::shell::{ShellPlace, is_a_plain_word};
 use crate::ids::Name;
 use crate::marking;
 
 const MOST_FIELDS_LISTED: usize = 10;
 const UNQUOTABLE: &str = "this value cannot be quoted at its place in the script, so give it as an argument after \
                           the script and its name, and read it as \"$1\"";
+const UNQUOTABLE_IN_A_SCRIPT: &str =
+    "this value could run as code in the script, so give it as a further argument or through `env`";
 const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// What a template's values are written into, so that none of them can act as syntax there.
@@ -33,6 +35,10 @@ pub enum Escape {
     Json,
     /// The script of `sh -c`.
     Shell,
+    /// A script in a language whose quoting Tenure does not know.
+    Script {
+        takes_json: bool,
+    },
     /// A prompt that reads outside text. No value can be traced to its source, so all but the parameters are marked.
     Marked,
 }
@@ -76,13 +82,15 @@ impl Scope {
         Self(merge_maps([self.0.clone(), Serde(more).into()]))
     }
 
-    /// What there is, at the step where a dotted path finds nothing.
+    /// If a dotted path finds nothing, what there is at the step where it fails.
     fn in_place_of(&self, path: &str) -> Option<String> {
-        let (root, rest) = path.split_once('.')?;
-        let (mut value, mut end) = (self.0.get_attr(root).ok()?, root.len());
-        for field in rest.split('.') {
+        let mut fields = path.split('.');
+        let mut walked = fields.next()?.to_owned();
+        let mut value = self.0.get_attr(&walked).ok()?;
+        loop {
+            let field = fields.next()?;
             match value.get_attr(field).ok().filter(|found| !found.is_undefined()) {
-                Some(found) => (value, end) = (found, end + 1 + field.len()),
+                Some(found) => (value, walked) = (found, format!("{walked}.{field}")),
                 None => break,
             }
         }
@@ -92,12 +100,15 @@ impl Scope {
                 // Outside text can be a key too.
                 let names = value.try_iter().ok()?.filter_map(|key| key.as_str()?.parse::<Name>().ok());
                 let names = names.take(MOST_FIELDS_LISTED).map(|name| format!("`{name}`"));
-                format!("has {}", names.reduce(|all, name| all + ", " + &name)?)
+                format!(
+                    "has {}",
+                    names.reduce(|all, name| all + ", " + &name).unwrap_or("no such field".into())
+                )
             }
             ValueKind::Undefined => return None,
             kind => format!("is a {kind}"),
         };
-        Some(format!("`{}` {has}", &path[..end]))
+        Some(format!("`{walked}` {has}"))
     }
 }
 
@@ -107,11 +118,12 @@ pub struct TemplateError {
     cause: String,
     /// Of the template, from 1.
     pub line: Option<usize>,
+    pub is_about_a_missing_value: bool,
 }
 
 impl TemplateError {
     fn new(cause: impl ToString) -> Self {
-        Self { cause: cause.to_string(), line: None }
+        Self { cause: cause.to_string(), line: None, is_about_a_missing_value: false }
     }
 
     pub fn with_article(&self) -> String {
@@ -126,7 +138,11 @@ impl From<minijinja::Error> for TemplateError {
             ErrorKind::OutOfFuel => format!("it takes more than the limit of {FUEL} steps"),
             kind => format!("{kind}{detail}"),
         };
-        Self { cause, line: error.line() }
+        Self {
+            cause,
+            line: error.line(),
+            is_about_a_missing_value: error.kind() == ErrorKind::UndefinedError,
+        }
     }
 }
 
@@ -134,7 +150,7 @@ pub struct Template(Source);
 
 enum Source {
     Literal(String),
-    Compiled { environment: Arc<Environment<'static>>, escape: Escape, can_nest_values: bool },
+    Compiled { environment: Arc<Environment<'static>>, escape: Escape, can_run_away: bool },
 }
 
 impl Template {
@@ -151,12 +167,13 @@ impl Template {
         mut environment: Environment<'static>,
     ) -> Result<Self, TemplateError> {
         bounds::check_chains(source)?;
+        bounds::check_imports(source)?;
         bounds::check_namespaces(source)?;
         environment.add_template_owned("", source.to_owned())?;
         check_filters_and_tests(&environment)
             .map_err(|error| TemplateError { line: None, ..error.into() })?;
-        let can_nest_values = bounds::can_nest_values(source);
-        Ok(Self(Source::Compiled { environment: Arc::new(environment), escape, can_nest_values }))
+        let can_run_away = bounds::can_run_away(source);
+        Ok(Self(Source::Compiled { environment: Arc::new(environment), escape, can_run_away }))
     }
 
     pub fn literal(&self) -> Option<&str> {
@@ -189,10 +206,10 @@ impl Template {
     pub fn render(&self, scope: &Scope) -> Result<String, TemplateError> {
         match &self.0 {
             Source::Literal(text) => Ok(text.clone()),
-            Source::Compiled { environment, escape, can_nest_values: false } => {
+            Source::Compiled { environment, escape, can_run_away: false } => {
                 render(environment, *escape, scope)
             }
-            Source::Compiled { environment, escape, can_nest_values: true } => {
+            Source::Compiled { environment, escape, can_run_away: true } => {
                 let (environment, escape, scope) = (environment.clone(), *escape, scope.clone());
                 bounds::on_a_roomy_stack(LONGEST_TIME, move || render(&environment, escape, &scope))
                     .map_err(TemplateError::new)?
@@ -214,10 +231,11 @@ fn render(environment: &Environment<'_>, escape: Escape, scope: &Scope) -> Resul
         Err(error) => {
             let code = error.range().and_then(|range| template.source().get(range));
             let place = code.map(|code| format!(", at `{code:.80}`")).unwrap_or_default();
-            let missing = code.filter(|_| error.kind() == ErrorKind::UndefinedError);
-            let instead = missing.and_then(|path| scope.in_place_of(path));
+            let error = TemplateError::from(error);
+            let instead =
+                code.filter(|_| error.is_about_a_missing_value).and_then(|path| scope.in_place_of(path));
             let instead = instead.map(|there| format!(", where {there}")).unwrap_or_default();
-            Err(TemplateError::new(format!("{}{place}{instead}", TemplateError::from(error))))
+            Err(TemplateError { cause: format!("{error}{place}{instead}"), line: None, ..error })
         }
     }
 }
@@ -266,12 +284,8 @@ impl Expression {
 
     /// The first value that it reads and that is not there, with what is there instead.
     pub fn misses(&self, scope: &Scope) -> Option<String> {
-        let step = |value: minijinja::Value, field: &str| {
-            value.get_attr(field).ok().filter(|found| !found.is_undefined())
-        };
-        let is_missing = |path: &String| path.split('.').try_fold(scope.0.clone(), step).is_none();
-        let path = self.variables().into_iter().find(is_missing)?;
-        Some(format!("there is no `{path}`, and {}", scope.in_place_of(&path)?))
+        let missed = |path: String| Some(format!("there is no `{path}`, and {}", scope.in_place_of(&path)?));
+        self.variables().into_iter().find_map(missed)
     }
 
     pub fn holds(&self, scope: &Scope) -> Result<bool, TemplateError> {
@@ -322,20 +336,25 @@ fn environment(escape: Escape) -> Environment<'static> {
                 .get()
                 .quote(&plain)
                 .ok_or_else(|| minijinja::Error::new(ErrorKind::InvalidOperation, UNQUOTABLE))?,
+            Escape::Script { .. }
+                if !(value.is_safe() || is_harmless(value, state) || is_a_plain_word(&plain)) =>
+            {
+                return Err(minijinja::Error::new(ErrorKind::InvalidOperation, UNQUOTABLE_IN_A_SCRIPT));
+            }
             Escape::Marked if !is_harmless(value, state) => marking::inline(&plain),
             _ => plain,
         };
         Ok(output.write_str(&escaped)?)
     });
     // MiniJinja marks what these filters give as safe. It is so in HTML, but not where it goes here.
-    if matches!(escape, Escape::Url | Escape::Json | Escape::Shell) {
+    if matches!(escape, Escape::Url | Escape::Json | Escape::Shell | Escape::Script { .. }) {
         for name in ["escape", "e"] {
             environment.add_filter(name, |state: &mut State, value: &minijinja::Value| {
                 minijinja::filters::escape(state, value).map(|text| text.to_string())
             });
         }
     }
-    if matches!(escape, Escape::Url | Escape::Shell) {
+    if matches!(escape, Escape::Url | Escape::Shell | Escape::Script { takes_json: false }) {
         environment.add_filter("tojson", |value: &minijinja::Value, indent, options| {
             minijinja::filters::tojson(value, indent, options).map(|text| text.to_string())
         });
@@ -367,7 +386,7 @@ impl io::Write for Output {
         match self.escape {
             Escape::Json => JSON_PLACE.set(bytes.iter().fold(JSON_PLACE.get(), JsonPlace::after)),
             Escape::Shell => SHELL_PLACE.set(bytes.iter().fold(SHELL_PLACE.get(), ShellPlace::after)),
-            Escape::Nothing | Escape::Url | Escape::Marked => {}
+            Escape::Nothing | Escape::Url | Escape::Script { .. } | Escape::Marked => {}
         }
         self.text.write(bytes)
     }

@@ -8,10 +8,13 @@ use crate::operation::is_a_variable_name;
 use crate::template::{Escape, Scope, Template, TemplateError};
 
 /// Programs that take a script as an argument, each with the flag that comes before it.
-const SHELLS: &[(&str, char)] =
-    &[("sh", 'c'), ("ash", 'c'), ("bash", 'c'), ("dash", 'c'), ("ksh", 'c'), ("zsh", 'c')];
-/// The same for languages whose quoting Tenure does not know.
-const INTERPRETERS: &[(&str, char)] = &[("python", 'c'), ("node", 'e'), ("perl", 'e'), ("ruby", 'e')];
+const SCRIPT_READERS: &[(&[&str], char, Escape)] = &[
+    (&["sh", "ash", "bash", "dash", "ksh", "zsh"], 'c', Escape::Shell),
+    (&["python"], 'c', Escape::Script { takes_json: true }),
+    (&["node"], 'e', Escape::Script { takes_json: true }),
+    // These run code that stands between double quotes.
+    (&["perl", "ruby"], 'e', Escape::Script { takes_json: false }),
+];
 
 pub fn under_sh(script: &str) -> Vec<String> {
     vec!["sh".into(), "-c".into(), script.into()]
@@ -36,13 +39,16 @@ impl Program {
                 reader.refuse(command.span(), "the command is empty", "list a program and its arguments")
             }
             syntax::Command::Arguments(arguments) => {
-                let [script, foreign] =
-                    [SHELLS, INTERPRETERS].map(|readers| script_among(arguments, readers));
-                let template = |(index, text): (usize, &String)| {
-                    let escape = if script == Some(index) { Escape::Shell } else { Escape::Nothing };
+                let mut escapes = vec![Escape::Nothing; arguments.len()];
+                for &(programs, flag, escape) in SCRIPT_READERS.iter().rev() {
+                    if let Some(index) = script_among(arguments, programs, flag, escape == Escape::Shell) {
+                        escapes[index] = escape;
+                    }
+                }
+                let template = |(text, escape): (&String, Escape)| {
                     let template =
                         reader.template(&Spanned::new(command.span(), text.clone()), escape, sees)?;
-                    if foreign == Some(index) && pastes_outside_text(&template) {
+                    if matches!(escape, Escape::Script { .. }) && plainly_pastes_outside_text(&template) {
                         let fix = "give it as a further argument or through `env`, or mark it as code with `| safe`";
                         return reader.refuse(
                             command.span(),
@@ -52,7 +58,7 @@ impl Program {
                     }
                     Ok(template)
                 };
-                arguments.iter().enumerate().map(template).collect::<Result<_, _>>().map(Self::Arguments)
+                arguments.iter().zip(escapes).map(template).collect::<Result<_, _>>().map(Self::Arguments)
             }
         }
     }
@@ -65,25 +71,25 @@ impl Program {
     }
 }
 
-fn pastes_outside_text(script: &Template) -> bool {
+/// It tells the author early. What keeps each value from being code is [`Escape::Script`].
+fn plainly_pastes_outside_text(script: &Template) -> bool {
     let mentions_one_of = |names: &[&str]| names.iter().any(|name| script.mentions(name));
     mentions_one_of(&["args", "event"]) && !mentions_one_of(&["safe", "tojson"])
 }
 
 /// The place of the argument that one of these programs will read as code, as in `sh -ec SCRIPT`. None if the script
 /// is one value and nothing else, since its author then means that value to be code.
-fn script_among(arguments: &[String], programs: &[(&str, char)]) -> Option<usize> {
+fn script_among(arguments: &[String], programs: &[&str], flag: char, is_a_shell: bool) -> Option<usize> {
     let mut rest = arguments.iter().enumerate();
-    let flag = rest.find_map(|(_, word)| {
-        let name = word.rsplit('/').next()?.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-        programs.iter().find(|(program, _)| *program == name).map(|(_, flag)| *flag)
+    rest.find(|(_, word)| {
+        let name = word.rsplit('/').next().unwrap_or_default();
+        programs.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
     })?;
     let is_the_flag = |word: &String| {
         word.strip_prefix('-')
             .is_some_and(|flags| flags.contains(flag) && flags.chars().all(char::is_alphabetic))
     };
     // What follows the name of an interpreter's file is for that file.
-    let is_a_shell = programs == SHELLS;
     rest.find(|(_, word)| is_the_flag(word) || !(is_a_shell || word.starts_with('-')))
         .filter(|(_, word)| is_the_flag(word))?;
     let (index, script) = rest.find(|(_, word)| !word.starts_with('-'))?;

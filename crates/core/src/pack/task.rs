@@ -69,10 +69,8 @@ impl Task {
     pub fn why_it_is_skipped(&self, setting: &Setting) -> Result<Option<String>, String> {
         let (Some(condition), scope) = (&self.condition, setting.scope()) else { return Ok(None) };
         let holds = condition.holds(scope).map_err(|error| {
-            format!(
-                "its `if` cannot be judged: {}",
-                condition.misses(scope).unwrap_or_else(|| error.to_string())
-            )
+            let missed = condition.misses(scope).filter(|_| error.is_about_a_missing_value);
+            format!("its `if` cannot be judged: {}", missed.unwrap_or_else(|| error.to_string()))
         })?;
         let detail = || condition.misses(scope).map(|missed| format!(": {missed}")).unwrap_or_default();
         Ok((!holds).then(|| format!("its `if` does not hold{}", detail())))

@@ -46,6 +46,15 @@ pub(super) fn check_chains(source: &str) -> Result<(), Error> {
     Ok(())
 }
 
+/// There is no other template, and one that imported itself would hand its namespaces out.
+pub(super) fn check_imports(source: &str) -> Result<(), Error> {
+    let mut pairs = tokens(source).zip(tokens(source).skip(1));
+    if pairs.any(|pair| matches!(pair, (Token::BlockStart, Token::Ident("import" | "from")))) {
+        return Err(Error::new(ErrorKind::SyntaxError, "there is no template to import"));
+    }
+    Ok(())
+}
+
 /// Only by setting a field can a value come to hold itself, and comparing two such values never ends. So a namespace
 /// whose fields are set must be a new one, and must not be passed on.
 pub(super) fn check_namespaces(source: &str) -> Result<(), Error> {
@@ -59,10 +68,6 @@ pub(super) fn check_namespaces(source: &str) -> Result<(), Error> {
         );
         Err(Error::new(ErrorKind::SyntaxError, rule))
     };
-    // There is no other template, and importing itself would hand its namespaces out.
-    if tags.clone().any(|tag| matches!(tag, [Ident("import" | "from"), ..])) {
-        return Err(Error::new(ErrorKind::SyntaxError, "there is no template to import"));
-    }
     let mut changed = BTreeSet::new();
     for tag in tags.clone().filter(|tag| matches!(tag, [Ident("set"), ..])) {
         let targets = tag.split(|token| matches!(token, Assign | Pipe)).next().unwrap_or_default();
@@ -101,9 +106,9 @@ fn is_one_bracket(tokens: &[Token<'_>]) -> bool {
     tokens.len() > 1 && tokens.iter().position(closes_the_first) == Some(tokens.len() - 1)
 }
 
-/// Whether it can wrap a value in another again and again.
-pub(super) fn can_nest_values(source: &str) -> bool {
-    tokens(source).any(|token| matches!(token, Token::Ident("set" | "with" | "macro" | "recursive")))
+/// Whether it can take a costly step, or wrap a value in another, again and again.
+pub(super) fn can_run_away(source: &str) -> bool {
+    tokens(source).any(|token| matches!(token, Token::Ident("for" | "set" | "with" | "macro")))
 }
 
 /// Work that outlasts `patience` cannot be stopped, but it then holds up only its own thread.

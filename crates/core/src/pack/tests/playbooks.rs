@@ -110,6 +110,17 @@ fn a_task_is_due_only_if_its_condition_holds() {
 }
 
 #[test]
+fn a_condition_that_cannot_be_judged_names_its_own_cause() {
+    let judged = |condition: &str| {
+        let task = format!("next = {{ command = 'wc', after = ['scan'], if = '{condition}' }}");
+        let pack = pack(&format!("[tasks]\nscan.command = 'ls'\n{task}"));
+        pack.task("next").unwrap().why_it_is_skipped(&setting(after_scan(json!({"n": "a"})))).unwrap_err()
+    };
+    assert_has(judged("tasks.scan.output.m > 1"), "there is no `tasks.scan.output.m`");
+    assert_has(judged("tasks.scan.output.m or tasks.scan.output.n - 1"), "string and number");
+}
+
+#[test]
 fn each_gives_a_list_within_its_limit_or_says_why_not() {
     let pack = pack(
         "[tasks]\nscan.command = 'ls'\nall = { command = 'wc', after = ['scan'], each = 'tasks.scan.output' }",

@@ -212,6 +212,21 @@ fn a_value_in_a_shells_script_stays_data_or_is_refused() {
 }
 
 #[test]
+fn each_value_in_another_languages_script_stays_data_or_is_refused() {
+    let call = |program: &str, script: &str, value: Value| {
+        Call::new(&format!("command = [{program}, '{script}']"), json!({"s": value}))
+    };
+    let (python, twice) = ("'python3', '-c'", r#"f({{ args.s | tojson }}, "{{ args.s }}")"#);
+    assert_eq!(call(python, twice, json!("a/b.txt")).command().argv[2], r#"f("a/b.txt", "a/b.txt")"#);
+    assert_eq!(
+        call(python, "f({{ args.s | tojson }})", json!("\"); g(")).command().argv[2],
+        r#"f("\"); g(")"#
+    );
+    assert_has(call(python, twice, json!("\"); g(")).unfit(), "could run as code");
+    assert_has(call("'ruby', '-e'", "f({{ args.s | tojson }})", json!("#{g}")).unfit(), "could run as code");
+}
+
+#[test]
 fn each_element_of_a_command_is_one_argument_and_a_string_is_never_templated() {
     let args = json!({"s": AWKWARD});
     let tool = "command = ['grep', '--', '{{ args.s }}']\nenv.TOKEN = '{{ secrets.token }}'\neffect = 'read'";
