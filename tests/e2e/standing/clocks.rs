@@ -89,6 +89,9 @@ fn a_parked_standing_launch_is_woken_for_its_slot_and_disabled_by_its_failures()
 
     world.run("standing list").ok().prints("disabled after 2 failures in a row");
     assert_eq!(list(&world.json("runs --standing s")).len(), 2);
+    let last = &world.json("runs --standing s")[0]["id"];
+    assert_eq!(&world.json("standing show s")["last_failure"], last);
+    world.run("standing show s").ok().prints("Last one").prints(&format!("logs {}", last.as_str().unwrap()));
     assert_eq!(world.json("standing resume s")["enabled"], true);
     until("the next run", || list(&node.get("/runs?standing=s").json()).len() > 2);
 }

@@ -227,6 +227,7 @@ test("a standing launch that has failed says why", async (t) => {
   await tenure("standing", "apply", "broken.toml");
   await tenure("standing", "fire", "broken", "--detach");
   await see(await world.visit(t, "standing/broken"), /Its last failure: .*must give a list/);
+  await see(await world.visit(t, "standing"), /Failures in a row: 1/);
 });
 
 test("runs are filtered, and the plots add up to them", async (t) => {

@@ -113,6 +113,7 @@ interface StandingBrief {
   enabled: boolean;
   reason: string | null;
   next_slot: string | null;
+  failures: number;
   last_firing: Firing | null;
 }
 
@@ -121,7 +122,7 @@ interface Standing extends Omit<StandingBrief, "last_firing"> {
   owner: string;
   triggers: { source: string; trouble: string | null }[];
   coming: string[];
-  failures: number;
+  last_failure: string | null;
   budget: {
     limit: { usd: number | null; tokens: number | null; per: string };
     spent_usd: number;

@@ -194,6 +194,12 @@ impl StandingRow {
         self.set_aside.clone().or_else(|| self.summary.why_not_enabled.clone())
     }
 
+    fn last_failure(&self) -> Option<RunId> {
+        let has_failed =
+            |firing: &&Firing| matches!(firing.outcome, Some(RunStatus::Failed | RunStatus::TimedOut));
+        self.firings().rfind(has_failed).filter(|_| self.summary.failures > 0)?.run
+    }
+
     /// None if it has been deleted.
     pub fn brief(&self) -> Option<StandingBrief> {
         let (Terms { definition, request, .. }, reason) = (&**self.terms.as_ref()?, self.why_not_enabled());
@@ -204,6 +210,7 @@ impl StandingRow {
             enabled: reason.is_none(),
             reason,
             next_slot: self.summary.next_slot,
+            failures: self.summary.failures,
             last_firing: self.firings().next_back().cloned(),
         })
     }
@@ -252,6 +259,7 @@ impl StandingRow {
                 .take(SLOTS_FORETOLD)
                 .collect(),
             failures: summary.failures,
+            last_failure: self.last_failure(),
             budget: definition.budget.map(budget),
             cursor: cursors.remove("").unwrap_or_default(),
             cursors,
@@ -272,6 +280,8 @@ pub struct StandingBrief {
     /// Why it is not enabled.
     pub reason: Option<String>,
     pub next_slot: Option<Time>,
+    /// In a row.
+    pub failures: u32,
     pub last_firing: Option<Firing>,
 }
 
@@ -291,6 +301,8 @@ pub struct StandingView {
     pub coming: Vec<Time>,
     /// In a row.
     pub failures: u32,
+    /// The last run among those failures.
+    pub last_failure: Option<RunId>,
     pub budget: Option<BudgetView>,
     /// That of the firings without a key.
     pub cursor: Value,

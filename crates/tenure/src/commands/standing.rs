@@ -12,7 +12,6 @@ use tenure_core::mistake::{Document, Mistake};
 use tenure_core::standing::{Fate, Firing, StandingBrief, StandingView};
 use tenure_core::story::LogLine;
 use tenure_core::time::{Span, Time};
-use tenure_core::view::RunStatus;
 
 use super::Session;
 use super::check::standing_launch;
@@ -69,11 +68,8 @@ impl Session {
     }
 
     async fn print_standing(&self, standing: &StandingView) {
-        let mut failed = standing.firings.iter().filter(|firing| {
-            standing.failures > 0 && matches!(firing.outcome, Some(RunStatus::Failed | RunStatus::TimedOut))
-        });
         // Retention may have removed it.
-        let last_failed = match failed.next_back().and_then(|firing| firing.run) {
+        let last_failed = match standing.last_failure {
             Some(run) if !self.common.json => self.show(run).await.ok(),
             _ => None,
         };

@@ -69,14 +69,15 @@ pub fn standings(all: &[StandingBrief]) -> String {
         return "There are no standing launches.\n".into();
     };
     let mut text = format!("{BOLD}{:width$}  {:20}  {:9}  STATUS{BOLD:#}\n", "NAME", "NEXT", "LAST");
-    for StandingBrief { name, reason, next_slot, last_firing, .. } in all {
+    for StandingBrief { name, reason, next_slot, failures, last_firing, .. } in all {
         let (next, last) =
             (next_slot.map_or("-".into(), second), last_firing.as_ref().map_or("-".into(), result));
-        let _ = writeln!(
-            text,
-            "{name:width$}  {next:20}  {last:9}  {}",
-            tame(reason.as_deref().unwrap_or("enabled"))
-        );
+        let status = match (reason, failures) {
+            (Some(reason), _) => tame(reason),
+            (None, 0) => "enabled".into(),
+            (None, _) => format!("enabled, after {} in a row", count((*failures).into(), "failure")),
+        };
+        let _ = writeln!(text, "{name:width$}  {next:20}  {last:9}  {status}");
     }
     text
 }

@@ -8,6 +8,8 @@ import { go, to } from "../route.js";
 import { Watched } from "../scope.js";
 
 const STRIP = 60;
+/** An ended run does not change. */
+const HOUR = 3_600_000;
 
 /** @param {{enabled: boolean}} standing */
 const state = ({ enabled }) => (enabled ? ui.badge("enabled") : ui.badge("paused", "Not firing"));
@@ -21,9 +23,9 @@ export function standingsPage(scope) {
   const all = new Watched(scope, (signal) => get("/standing", signal));
   const list = (/** @type {StandingBrief[]} */ all) =>
     ui.table(all, ({ name }) => name, {
-      "Name.wide": ({ name, reason }) => [
+      "Name.wide": ({ name, reason, failures }) => [
         ui.rowLink(to(`standing/${name}`), name),
-        reason && h("div.muted.clipped", {}, reason),
+        (reason || failures > 0) && h("div.muted.clipped", {}, reason ?? `Failures in a row: ${failures}`),
       ],
       State: state,
       "Pack.extra": ({ pack, revision }) => [pack, h("span.id", {}, short(revision))],
@@ -47,12 +49,11 @@ export function standingPage(scope, name) {
   const watched = new Watched(scope, (signal) => get(`/standing/${name}`, signal));
   const failureOf = scope.keyed((scope, run) => {
     /** @type {Watched<Run>} */
-    const failed = new Watched(scope, (signal) => get(`/runs/${run}`, signal));
+    const failed = new Watched(scope, (signal) => get(`/runs/${run}`, signal), () => HOUR);
     return failed;
   });
-  const lastFailure = (/** @type {Standing} */ { failures, firings }) => {
-    const run = firings.findLast(({ outcome }) => outcome === "failed" || outcome === "timed_out")?.run;
-    const reason = failures > 0 && run && failureOf(run).value?.reason;
+  const lastFailure = (/** @type {Standing} */ { last_failure: run }) => {
+    const reason = run && failureOf(run).value?.reason;
     return reason && ui.callout("bad", sentence(`its last failure: ${reason}`));
   };
   return () =>
