@@ -206,8 +206,12 @@ pub fn after_completion(run: &Run, agent: AgentPath, completion: Arc<Completion>
         is_final: !is_retried,
     }];
     if is_out_of_time && member.parent.is_none() && !is_exempt && run.winding_up.is_none() {
+        let reason = format!(
+            "the run has used up its {}; `limits.time` at the top of the pack sets it",
+            run.plan.time
+        );
         events.extend([
-            Event::WindingUp(completion.ending.clone()),
+            Event::WindingUp(Ending::TimedOut(reason)),
             order("the run's time is used up", None, Order::Stop),
         ]);
     } else if run.roster.within(&agent).skip(1).any(|(below, _)| run.roster.is_at_work(below)) {

@@ -158,6 +158,7 @@ fn a_runs_time_passes_while_children_work_and_not_while_they_wait_for_a_person()
     assert_eq!(stage.view().status, RunStatus::Running);
     stage.wait(Span::seconds(1));
     assert_eq!(stage.view().status, RunStatus::TimedOut);
+    assert_has(stage.view().reason.unwrap(), "the run has used up its 1h; `limits.time` at the top");
 }
 
 #[test]
