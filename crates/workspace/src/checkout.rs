@@ -54,6 +54,10 @@ impl Checkout {
         [&self.repo, &self.view].iter().try_for_each(|repo| repo.write("info/exclude", &patterns))
     }
 
+    pub fn index_bytes(&self) -> u64 {
+        self.repo.path("index").metadata().map_or(0, |index| index.len())
+    }
+
     /// Brings the index up to `HEAD`, and touches no file.
     pub async fn catch_up(&self) -> Result<()> {
         self.git("read-tree").args(["--reset", "-i", "HEAD"]).output().await.map(drop)

@@ -26,10 +26,10 @@ static BOOT: LazyLock<Vec<u8>> =
 /// The file that names the last checkpoint that this folder has matched.
 const REACHED: &str = "reached";
 
-/// Files that the index lags behind on are read again after each command. Once that has cost about as
-/// much as rewriting a large index, it is rewritten.
-const MAX_LAG: u64 = 8 * MIB;
-const LAG_PER_FILE: u64 = 8 * 1024;
+/// Files that the index lags behind on are read again after each command. Once that has cost as much as
+/// rewriting the index would, it is rewritten. Costs are in the bytes that could be read in the same time.
+const COST_OF_A_FILE: u64 = 8 * 1024;
+const COST_OF_A_PROCESS: u64 = MIB / 2;
 
 /// What may have changed since the last checkpoint.
 #[derive(Clone, Copy, Debug)]
@@ -197,7 +197,7 @@ impl Worktree {
         let is_known = matches!(changed, Changed::File(_)) && !paths.is_empty();
         // New ignore rules can bring any file to light.
         if !is_known || paths.iter().any(|path| Path::new(path).ends_with(".gitignore")) {
-            if self.lag > MAX_LAG {
+            if self.lag > COST_OF_A_PROCESS + 2 * self.checkout.index_bytes() {
                 self.checkout.catch_up().await?;
                 self.lag = 0;
             }
@@ -209,7 +209,8 @@ impl Worktree {
         }
         let edits = edits_from(self.path(), paths)?;
         let commit = commit(&self.checkout.repo, Some(&self.tip), edits, redactor).await?;
-        self.lag += commit.tally.bytes + LAG_PER_FILE * (commit.tally.files + commit.tally.absent);
+        self.lag += commit.tally.bytes + COST_OF_A_FILE * (commit.tally.files + commit.tally.absent);
+        self.lag += if commit.is_empty { 2 * COST_OF_A_PROCESS } else { 0 };
         Ok((!commit.is_empty).then_some(commit))
     }
 }
