@@ -34,7 +34,7 @@ use tenure_core::limits::Limits;
 use tenure_core::pack::Confinement;
 use tenure_core::run::Run;
 use tenure_core::secrets::Vault;
-use tenure_tools::{HttpTools, Sandbox, SandboxConfig, SandboxError};
+use tenure_tools::{HttpTools, Sandbox};
 use tenure_workspace::Workspaces;
 
 use self::briefing::AgentsMd;
@@ -61,7 +61,7 @@ pub struct Equipment {
     /// Where NATS tools are asked. None on the private broker, which no service can reach.
     pub services: Option<Arc<Nats>>,
     pub subjects: SubjectGrants,
-    pub sandbox: SandboxConfig,
+    pub sandbox: Sandbox,
     pub allow_unconfined: bool,
     pub limits: Limits,
     /// What links to runs start with.
@@ -129,7 +129,7 @@ impl From<String> for Trouble {
 }
 
 impl Workshop {
-    pub async fn set_up(bus: Bus, equipment: Equipment) -> Result<Arc<Self>, SandboxError> {
+    pub fn new(bus: Bus, equipment: Equipment) -> Arc<Self> {
         let Equipment {
             folder,
             models,
@@ -145,7 +145,6 @@ impl Workshop {
             public_url,
             understudy,
         } = equipment;
-        let sandbox = Sandbox::detect(sandbox).await?;
         let confinement = match (sandbox.confines(), allow_unconfined) {
             (true, _) => Confinement::Sandboxed,
             (false, true) => Confinement::Trusted,
@@ -154,7 +153,7 @@ impl Workshop {
         tracing::debug!(sandbox = %sandbox.kind(), "the engine is set up");
         let (models, http, packs) =
             (ModelBook::new(models, shared_models), HttpTools::default(), Packs::new(folder.join("packs")));
-        Ok(Arc::new(Self {
+        Arc::new(Self {
             listeners: bus.listeners(),
             bus,
             folder,
@@ -173,7 +172,7 @@ impl Workshop {
             tenancies: Tenancies::default(),
             understudy,
             limits,
-        }))
+        })
     }
 
     /// Parts a job's trouble from the engine's. A reason can quote anything, so it is redacted.

@@ -114,8 +114,14 @@ impl Node {
             started_with: StartedWith::of(&config),
         };
 
-        let (embedded, settings) = find_broker(&tenancy.folder, &config).await?;
-        let broker = Arc::new(Nats::connect(&settings).await?);
+        let connect = async {
+            let (embedded, settings) = find_broker(&tenancy.folder, &config).await?;
+            Ok::<_, Failure>((Arc::new(Nats::connect(&settings).await?), embedded, settings))
+        };
+        // Each waits for another process.
+        let (connected, sandbox) =
+            tokio::join!(connect, worker::sandbox_for(&plan, &config, tenancy.folder.path()));
+        let ((broker, embedded, settings), sandbox) = (connected?, sandbox?);
         if !plan.finishes_a_restore {
             broker.check_whole().await?;
         }
@@ -144,7 +150,7 @@ impl Node {
             url: url.clone(),
             services: embedded.is_none().then(|| broker.clone()),
         };
-        let worker = Worker::start(&tenancy, &config, &plan, embedded.is_some(), shared);
+        let worker = Worker::start(&tenancy, &config, &plan, embedded.is_some(), sandbox, shared);
         let history = async {
             match plan.history {
                 true => History::serve(bus.clone(), &tenancy.folder.join("history.redb")).await,

@@ -12,7 +12,7 @@ use tenure_core::letter::Needs;
 use tenure_core::mistake::Mistake;
 use tenure_core::secrets::Vault;
 use tenure_engine::{Crew, Engine, Equipment, Lookout, Scope, Settings, Staff, Workshop};
-use tenure_tools::SandboxConfig;
+use tenure_tools::{Sandbox, SandboxConfig};
 use tenure_workspace::Workspaces;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
@@ -49,18 +49,20 @@ pub struct Shared {
 }
 
 impl Worker {
+    /// A node that holds runs has a `sandbox`.
     pub async fn start(
         tenancy: &Tenancy,
         config: &Config,
         plan: &Plan,
         is_alone: bool,
+        sandbox: Option<Sandbox>,
         shared: Shared,
     ) -> Result<Arc<Self>> {
         let (Duties { runs, standing }, scope) = (plan.duties, plan.scope);
         if !runs && !standing {
             return Ok(Arc::new(Self(None)));
         }
-        let workshop = if runs { Some(set_up_workshop(tenancy, config, plan, &shared).await?) } else { None };
+        let workshop = sandbox.map(|sandbox| workshop(tenancy, config, plan, sandbox, &shared));
         let Shared { bus, vault, feeds, .. } = shared;
         let staff = Staff {
             crew: workshop.clone().map(|workshop| workshop as Arc<dyn Crew>),
@@ -98,13 +100,13 @@ impl Worker {
     }
 }
 
-async fn set_up_workshop(
+fn workshop(
     Tenancy { folder, .. }: &Tenancy,
     config: &Config,
     plan: &Plan,
+    sandbox: Sandbox,
     Shared { bus, vault, workspaces, services, url, .. }: &Shared,
-) -> Result<Arc<Workshop>> {
-    let sandbox = sandbox_config(config, folder.path())?;
+) -> Arc<Workshop> {
     let equipment = Equipment {
         folder: folder.path().to_owned(),
         models: config.model_entries(),
@@ -120,8 +122,16 @@ async fn set_up_workshop(
         understudy: plan.understudy.clone(),
         public_url: config.public_url.as_ref().map_or(url, |url| &url.0).as_str().into(),
     };
-    let workshop = Workshop::set_up(bus.clone(), equipment).await;
-    Ok(workshop.map_err(|error| Mistake::from_message(&error.to_string()))?)
+    Workshop::new(bus.clone(), equipment)
+}
+
+/// None if the node holds no runs.
+pub async fn sandbox_for(plan: &Plan, config: &Config, data: &Path) -> Result<Option<Sandbox>> {
+    if !plan.duties.runs {
+        return Ok(None);
+    }
+    let detected = Sandbox::detect(sandbox_config(config, data)?).await;
+    Ok(Some(detected.map_err(|error| Mistake::from_message(&error.to_string()))?))
 }
 
 pub fn sandbox_config(config: &Config, data: &Path) -> Result<SandboxConfig> {
