@@ -19,6 +19,8 @@ pub const LARGEST_GROUP: usize = 1000;
 pub const LARGEST_BATCH_BYTES: usize = 8 << 20;
 /// An atomic batch costs the broker as much as five single writes on a slow disk, and a dozen on a fast one.
 const SMALLEST_BATCH: usize = 6;
+/// With this many, little is gained by waiting for more.
+const AMPLE_BATCH: usize = 48;
 /// A refused batch does not say which of its writes was stale, so it is tried again in this many parts.
 const PARTS: usize = 8;
 
@@ -34,10 +36,10 @@ pub enum Pace {
 
 impl Pace {
     /// The larger the last group, the longer the next one gathers.
-    async fn rest_after(&self, size: usize) {
+    async fn rest_after(&self, size: usize, waiting: usize) {
         let millis = |each: usize, most: usize| Duration::from_millis((size * each).min(most) as u64);
         match (self, size) {
-            (Self::Urgent, 4..LARGEST_GROUP) => sleep(millis(1, 10)).await,
+            (Self::Urgent, 4..LARGEST_GROUP) if waiting < AMPLE_BATCH => sleep(millis(1, 20)).await,
             (Self::Unhurried, 2..LARGEST_GROUP) => sleep(millis(2, 100)).await,
             (Self::Idle(rushes), ..LARGEST_GROUP) => {
                 let least = Instant::now() + millis(1, 10) * u32::from(size >= 4);
@@ -104,7 +106,7 @@ impl<Q: Send + 'static, A: Send + 'static> Gatherer<Q, A> {
                 for (asker, answer) in askers.into_iter().zip(serve(requests).await) {
                     let _ = asker.send(answer);
                 }
-                pace.rest_after(size).await;
+                pace.rest_after(size, receiver.len()).await;
             }
         });
         Self(sender)
