@@ -95,6 +95,9 @@ fn a_client_launches_a_run_answers_it_and_hears_of_its_end() {
     );
     let again = node.api("POST", "/runs", &[("idempotency-key", "order-1")], r#"{"pack": "shop"}"#).json();
     assert_eq!(json!([again["id"], again["owner"], again["ended_at"]]), json!([run, "nats", ended["time"]]));
+    // A server that is killed can fail to read a compressed stream again.
+    let stream = brokers.request("$JS.API.STREAM.INFO.TENURE_EVENTS", "").unwrap();
+    assert_eq!(stream["config"]["compression"], "none");
 }
 
 #[test]

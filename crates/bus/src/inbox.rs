@@ -10,7 +10,7 @@ use tenure_core::ids::{Name, UnitId};
 use tenure_core::letter::Letter;
 use tenure_core::time::Time;
 
-use crate::broker::{Consumer, Delivery, Fault, Responder, Store, Write};
+use crate::broker::{Consumer, Delivery, Responder, Store, Write};
 use crate::subjects::{self, Slot};
 use crate::{Bus, Error, IncarnationId, Result};
 
@@ -111,7 +111,7 @@ impl Bus {
         match self.link.unwrap(&stored.payload).await {
             Ok(letter) => Ok(Some((stored.sequence, Ok(letter)))),
             Err(Error::Unreadable(why)) => Ok(Some((stored.sequence, Err(why)))),
-            Err(Error::Broker(lost @ Fault::NoBlob(_))) => {
+            Err(lost) if lost.is_damage() => {
                 Ok(Some((stored.sequence, Err(DecodeError::Damaged(lost.to_string())))))
             }
             Err(error) => Err(error),

@@ -13,6 +13,7 @@ use tenure_core::view::{Pending, RunStatus, RunView};
 use tenure_history::{Filter, Glance, Until};
 
 use crate::api::RunsQuery;
+use crate::launch::announce;
 use crate::{Controller, Error, Result, now};
 
 /// Of each of the two statuses in which a run needs a person.
@@ -30,7 +31,7 @@ impl Controller {
         // A controller can be lost between storing a launch and announcing it.
         let unit = UnitId::of_run(project.clone(), run);
         let launch = self.launch_of(&unit).await?.ok_or_else(|| Error::no_run(run))?;
-        self.announce(&unit, &launch).await
+        announce(&self.bus, &unit, &launch).await
     }
 
     pub(crate) async fn show(&self, project: &Name, run: RunId, wait: Option<Duration>) -> Result<RunView> {

@@ -293,7 +293,7 @@ impl Controller {
             }
         };
         let Some(wait) = wait else {
-            let row = self.announce(unit, &launch).await?;
+            let row = announce(&self.bus, unit, &launch).await?;
             return if is_new {
                 Ok(row.view(unit.run))
             } else {
@@ -310,18 +310,9 @@ impl Controller {
         let so_far = match waited(first).await?.filter(is_listed) {
             Some(row) if row.is_at_rest() => return Ok(row.view(unit.run)),
             Some(row) => row,
-            None => self.announce(unit, &launch).await?,
+            None => announce(&self.bus, unit, &launch).await?,
         };
         Ok(waited(wait - first).await?.filter(is_listed).unwrap_or(so_far).view(unit.run))
-    }
-
-    /// Lets history list the run before any engine has taken it, and gives the run as it then stands.
-    pub(crate) async fn announce(&self, run: &UnitId, launch: &Launch) -> Result<Arc<RunRow>> {
-        let report = Report::queued(run, launch);
-        self.bus.report(std::slice::from_ref(&report)).await?;
-        let mut row = RunRow::default();
-        row.apply(report);
-        Ok(row.into())
     }
 
     pub(crate) async fn launch_of(&self, run: &UnitId) -> Result<Option<Arc<Launch>>> {
@@ -332,13 +323,22 @@ impl Controller {
     }
 }
 
+/// Lets history list the run before any engine has taken it, and gives the run as it then stands.
+pub(crate) async fn announce(bus: &Bus, run: &UnitId, launch: &Launch) -> Result<Arc<RunRow>> {
+    let report = Report::queued(run, launch);
+    bus.report(std::slice::from_ref(&report)).await?;
+    let mut row = RunRow::default();
+    row.apply(report);
+    Ok(row.into())
+}
+
 /// A launcher can hang up between the launch and its announcement. No list would show that run, and nobody could
 /// stop it, until an engine took it.
-async fn see_through(bus: Bus, run: UnitId, letter: Letter) -> tenure_bus::Result<()> {
+async fn see_through(bus: Bus, run: UnitId, letter: Letter) -> Result<()> {
     let stored = match bus.launch(&run, &letter).await? {
         Launched::Now => letter,
         Launched::Before(before) => before,
     };
     let Content::Launch(launch) = stored.content else { return Ok(()) };
-    bus.report(&[Report::queued(&run, &launch)]).await
+    announce(&bus, &run, &launch).await.map(drop)
 }

@@ -15,7 +15,7 @@ use semver::Version;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Nats, TIMEOUT, blobs, log_streams, timers};
-use crate::broker::Store;
+use crate::broker::{Fault, Store};
 use crate::retry::retry_while;
 
 /// The first to share fsyncs across an atomic batch and across a Raft log.
@@ -111,6 +111,14 @@ impl ConnectError {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+enum SetUpError {
+    #[error(transparent)]
+    Making(#[from] CreateStreamError),
+    #[error(transparent)]
+    Listing(#[from] Fault),
+}
+
 pub fn check_version(what: &str, version: &str) -> Result<(), ConnectError> {
     match Version::parse(version) {
         Ok(parsed) if (parsed.major, parsed.minor) >= (OLDEST_SERVER.major, OLDEST_SERVER.minor) => Ok(()),
@@ -166,16 +174,6 @@ impl Nats {
         let replicas = settings.replicas.unwrap_or(if info.cluster.is_some() { 3 } else { 1 });
         let mut jetstream = jetstream::new(client.clone());
         jetstream.set_timeout(TIMEOUT);
-        // A lone server's refusal is final, but it can be slow.
-        let may_pass = |made: &Result<(), CreateStreamError>| {
-            let is_slow = |error: &CreateStreamError| error.kind() == CreateStreamErrorKind::TimedOut;
-            made.as_ref().is_err_and(|error| info.cluster.is_some() || is_slow(error))
-        };
-        let make_streams = || set_up(&jetstream, replicas, settings.log_streams);
-        retry_while(SET_UP_PATIENCE, may_pass, make_streams)
-            .await
-            .map_err(|error| streams(error.to_string()))?;
-
         let log_streams = Arc::new(AtomicUsize::new(1));
         let (full_store, intermission) = (Arc::default(), Arc::default());
         let with = |_upkeep| Self {
@@ -188,10 +186,20 @@ impl Nats {
             leaving: leaving.clone(),
             _upkeep,
         };
-        let look = || async { with(None).look_for_log_streams().await };
-        retry_while(SET_UP_PATIENCE, Result::is_err, look)
+        // A lone server's refusal is final, but it can be slow.
+        let may_pass = |made: &Result<(), SetUpError>| match made {
+            Err(SetUpError::Making(error)) => {
+                info.cluster.is_some() || error.kind() == CreateStreamErrorKind::TimedOut
+            }
+            made => made.is_err(),
+        };
+        let make_streams = || async {
+            set_up(&jetstream, replicas, settings.log_streams).await?;
+            Ok(with(None).look_for_log_streams().await?)
+        };
+        retry_while(SET_UP_PATIENCE, may_pass, make_streams)
             .await
-            .map_err(|fault| streams(fault.to_string()))?;
+            .map_err(|error| streams(error.to_string()))?;
         let upkeep = join3(
             timers::keep_alive(with(None)),
             with(None).watch_log_streams(),
