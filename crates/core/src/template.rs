@@ -14,8 +14,9 @@ use minijinja::{Environment, ErrorKind, State, UndefinedBehavior};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 
+pub use self::bounds::wait_for_slow_ones_with;
 use self::bounds::{Bounded, FUEL, LONGEST_OUTPUT, LONGEST_TIME};
-use self::shell::{ShellPlace, is_a_plain_word};
+use self::shell::ShellPlace;
 use crate::ids::Name;
 use crate::marking;
 
@@ -36,35 +37,35 @@ pub enum Escape {
     /// The script of `sh -c`.
     Shell,
     /// A script in a language whose quoting Tenure does not know.
-    Script {
-        takes_json: bool,
-    },
+    Script,
     /// A prompt that reads outside text. No value can be traced to its source, so all but the parameters are marked.
     Marked,
 }
 
-/// Where the text written so far ends, if it is read as JSON.
+/// Where the text written so far ends, if it is read as JSON or as a script.
 #[derive(Clone, Copy, PartialEq)]
-enum JsonPlace {
+enum Place {
     Outside,
-    InString,
-    AfterBackslash,
+    /// With the quote that will end it.
+    InString(u8),
+    AfterBackslash(u8),
 }
 
 thread_local! {
     /// MiniJinja shows its formatter nothing of the output, so the writer leaves word here.
-    static JSON_PLACE: Cell<JsonPlace> = const { Cell::new(JsonPlace::Outside) };
+    static PLACE: Cell<Place> = const { Cell::new(Place::Outside) };
     static SHELL_PLACE: Cell<ShellPlace> = Cell::default();
 }
 
-impl JsonPlace {
-    fn after(self, byte: &u8) -> Self {
-        match (self, byte) {
-            (Self::Outside, b'"') | (Self::AfterBackslash, _) => Self::InString,
-            (Self::InString, b'"') => Self::Outside,
-            (Self::InString, b'\\') => Self::AfterBackslash,
-            _ => self,
-        }
+impl Place {
+    fn after(self, bytes: &[u8], quotes: &[u8]) -> Self {
+        bytes.iter().fold(self, |place, &byte| match place {
+            Self::Outside if quotes.contains(&byte) => Self::InString(byte),
+            Self::InString(quote) if byte == quote => Self::Outside,
+            Self::InString(quote) if byte == b'\\' => Self::AfterBackslash(quote),
+            Self::AfterBackslash(quote) => Self::InString(quote),
+            _ => place,
+        })
     }
 }
 
@@ -220,7 +221,7 @@ impl Template {
 
 fn render(environment: &Environment<'_>, escape: Escape, scope: &Scope) -> Result<String, TemplateError> {
     let mut output = Output { text: Bounded::default(), escape };
-    JSON_PLACE.set(JsonPlace::Outside);
+    PLACE.set(Place::Outside);
     SHELL_PLACE.take();
     let template = environment.get_template("")?;
     match template.render_captured_to(scope.0.clone(), &mut output) {
@@ -327,7 +328,7 @@ fn environment(escape: Escape) -> Environment<'static> {
         let plain = value.as_str().map_or_else(|| bounds::to_json(value), |text| Ok(text.to_owned()))?;
         let escaped = match escape {
             Escape::Url if !value.is_safe() => utf8_percent_encode(&plain, RESERVED_IN_URLS).to_string(),
-            Escape::Json if JSON_PLACE.get() != JsonPlace::Outside => {
+            Escape::Json if PLACE.get() != Place::Outside => {
                 let quoted = serde_json::Value::from(plain).to_string();
                 quoted[1..quoted.len() - 1].to_owned()
             }
@@ -336,9 +337,7 @@ fn environment(escape: Escape) -> Environment<'static> {
                 .get()
                 .quote(&plain)
                 .ok_or_else(|| minijinja::Error::new(ErrorKind::InvalidOperation, UNQUOTABLE))?,
-            Escape::Script { .. }
-                if !(value.is_safe() || is_harmless(value, state) || is_a_plain_word(&plain)) =>
-            {
+            Escape::Script if !(value.is_safe() || is_scalar(value) || is_inert_in_a_script(&plain)) => {
                 return Err(minijinja::Error::new(ErrorKind::InvalidOperation, UNQUOTABLE_IN_A_SCRIPT));
             }
             Escape::Marked if !is_harmless(value, state) => marking::inline(&plain),
@@ -347,14 +346,14 @@ fn environment(escape: Escape) -> Environment<'static> {
         Ok(output.write_str(&escaped)?)
     });
     // MiniJinja marks what these filters give as safe. It is so in HTML, but not where it goes here.
-    if matches!(escape, Escape::Url | Escape::Json | Escape::Shell | Escape::Script { .. }) {
+    if matches!(escape, Escape::Url | Escape::Json | Escape::Shell | Escape::Script) {
         for name in ["escape", "e"] {
             environment.add_filter(name, |state: &mut State, value: &minijinja::Value| {
                 minijinja::filters::escape(state, value).map(|text| text.to_string())
             });
         }
     }
-    if matches!(escape, Escape::Url | Escape::Shell | Escape::Script { takes_json: false }) {
+    if matches!(escape, Escape::Url | Escape::Shell | Escape::Script) {
         environment.add_filter("tojson", |value: &minijinja::Value, indent, options| {
             minijinja::filters::tojson(value, indent, options).map(|text| text.to_string())
         });
@@ -369,11 +368,20 @@ fn environment(escape: Escape) -> Environment<'static> {
     environment
 }
 
+fn is_scalar(value: &minijinja::Value) -> bool {
+    matches!(value.kind(), ValueKind::Number | ValueKind::Bool | ValueKind::None)
+}
+
+/// Between quotes, no language gives these characters a meaning.
+fn is_inert_in_a_script(text: &str) -> bool {
+    matches!(PLACE.get(), Place::InString(_))
+        && text.chars().all(|c| c.is_alphanumeric() || " -_./:,".contains(c))
+}
+
 fn is_harmless(value: &minijinja::Value, state: &State) -> bool {
     let params = state.lookup("params").unwrap_or_default();
     let mut names = params.try_iter().into_iter().flatten();
-    matches!(value.kind(), ValueKind::Number | ValueKind::Bool | ValueKind::None)
-        || names.any(|name| params.get_item(&name).is_ok_and(|param| param == *value))
+    is_scalar(value) || names.any(|name| params.get_item(&name).is_ok_and(|param| param == *value))
 }
 
 struct Output {
@@ -384,9 +392,10 @@ struct Output {
 impl io::Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match self.escape {
-            Escape::Json => JSON_PLACE.set(bytes.iter().fold(JSON_PLACE.get(), JsonPlace::after)),
+            Escape::Json => PLACE.set(PLACE.get().after(bytes, b"\"")),
+            Escape::Script => PLACE.set(PLACE.get().after(bytes, b"\"'")),
             Escape::Shell => SHELL_PLACE.set(bytes.iter().fold(SHELL_PLACE.get(), ShellPlace::after)),
-            Escape::Nothing | Escape::Url | Escape::Script { .. } | Escape::Marked => {}
+            Escape::Nothing | Escape::Url | Escape::Marked => {}
         }
         self.text.write(bytes)
     }

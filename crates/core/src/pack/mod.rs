@@ -6,6 +6,7 @@ mod declared;
 mod deeds;
 mod errand;
 mod graph;
+mod interpreters;
 mod keywords;
 mod manifest;
 mod mcp;

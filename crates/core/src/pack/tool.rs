@@ -101,7 +101,7 @@ pub struct Unfit(pub(super) String);
 
 impl From<TemplateError> for Unfit {
     fn from(error: TemplateError) -> Self {
-        Self(format!("the tool's template failed on these arguments ({error})"))
+        Self(format!("a template failed on these values ({error})"))
     }
 }
 

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::sync::OnceLock;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -14,6 +15,8 @@ use serde_json::ser::Formatter;
 pub(super) const FUEL: u64 = 1_000_000;
 pub(super) const LONGEST_OUTPUT: usize = 8 << 20;
 pub(super) const LONGEST_TIME: Duration = Duration::from_secs(10);
+/// Nearly every template is done by then.
+const A_MOMENT: Duration = Duration::from_millis(10);
 const MOST_STEPS_IN_A_TAG: usize = 400;
 const MOST_ELIFS: usize = 100;
 const DEEPEST_PRINTED: usize = 128;
@@ -111,6 +114,15 @@ pub(super) fn can_run_away(source: &str) -> bool {
     tokens(source).any(|token| matches!(token, Token::Ident("for" | "set" | "with" | "macro")))
 }
 
+type Waiter = fn(&mut dyn FnMut());
+static WAITER: OnceLock<Waiter> = OnceLock::new();
+
+/// A thread that waits for a slow template may have other duties, such as heartbeats. `waiter` gets to hand those on
+/// before it calls the wait.
+pub fn wait_for_slow_ones_with(waiter: Waiter) {
+    WAITER.get_or_init(|| waiter);
+}
+
 /// Work that outlasts `patience` cannot be stopped, but it then holds up only its own thread.
 pub(super) fn on_a_roomy_stack<T: Send + 'static>(
     patience: Duration,
@@ -119,7 +131,15 @@ pub(super) fn on_a_roomy_stack<T: Send + 'static>(
     let (done, result) = mpsc::channel();
     let thread = std::thread::Builder::new().stack_size(ROOMY_STACK).spawn(move || _ = done.send(work()));
     thread.map_err(|error| error.to_string())?;
-    result.recv_timeout(patience).map_err(|fault| match fault {
+    let mut outcome = result.recv_timeout(A_MOMENT);
+    if matches!(outcome, Err(RecvTimeoutError::Timeout)) {
+        let mut wait = || outcome = result.recv_timeout(patience);
+        match WAITER.get() {
+            Some(waiter) => waiter(&mut wait),
+            None => wait(),
+        }
+    }
+    outcome.map_err(|fault| match fault {
         RecvTimeoutError::Timeout => {
             format!("it takes more than the limit of {} seconds", patience.as_secs())
         }

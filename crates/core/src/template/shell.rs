@@ -39,8 +39,10 @@ impl ShellPlace {
 
     /// None if no quoting is sure to keep the value data here.
     pub fn quote(self, value: &str) -> Option<String> {
+        let is_a_plain_word =
+            !value.is_empty() && value.chars().all(|c| c.is_alphanumeric() || "-_./:,@%+".contains(c));
         match self.quotes {
-            _ if is_a_plain_word(value) => Some(value.into()),
+            _ if is_a_plain_word => Some(value.into()),
             _ if matches!(self.last, b'$' | b'\\') => None,
             Quotes::None => Some(format!("'{}'", value.replace('\'', r"'\''"))),
             Quotes::Single => Some(value.replace('\'', r"'\''")),
@@ -48,9 +50,4 @@ impl ShellPlace {
             Quotes::Unknown => None,
         }
     }
-}
-
-/// It can neither close a quote nor begin a command.
-pub(super) fn is_a_plain_word(value: &str) -> bool {
-    !value.is_empty() && value.chars().all(|c| c.is_alphanumeric() || "-_./:,@%+".contains(c))
 }

@@ -80,15 +80,17 @@ fn a_models_argument_is_not_pasted_into_an_interpreters_script() {
         let input = "input = { type = 'object', properties.a = {} }";
         read(&format!("{START}[tools.t]\n{input}\ncommand = {command}"), &[])
     };
-    for command in
-        ["['/bin/python3.12', '-Ic', 'f({{ args.a }})']", "['env', 'node', '-e', 'f({{ args.a }})']"]
-    {
+    for command in [
+        "['/bin/python3.12', '-Ic', 'f({{ args.a }})']",
+        "['env', 'node', '--eval=f({{ args.a | tojson }})']",
+        "['python', '-cf({{ args.a }})']",
+    ] {
         assert_mistake(tool(command), "pack.toml:8", "could run as code", "further argument");
     }
     for command in [
         "['python3', '-c', 'f()', 'a={{ args.a }}']",
         "['python3', 'f.py', '-c', 'a={{ args.a }}']",
-        "['python3', '-c', 'f({{ args.a | tojson }})']",
+        "['python3', '-c', 'f({{ args.a | safe }})']",
         "['python3', '-c', '{{ args.a }}']",
     ] {
         assert!(tool(command).is_ok(), "{command}");

@@ -214,16 +214,35 @@ fn a_value_in_a_shells_script_stays_data_or_is_refused() {
 #[test]
 fn each_value_in_another_languages_script_stays_data_or_is_refused() {
     let call = |program: &str, script: &str, value: Value| {
-        Call::new(&format!("command = [{program}, '{script}']"), json!({"s": value}))
+        let script = format!("{{{{ '' | safe }}}}{script} ");
+        Call::new(&format!("command = [{program}, '''{script}''']"), json!({"s": value}))
     };
-    let (python, twice) = ("'python3', '-c'", r#"f({{ args.s | tojson }}, "{{ args.s }}")"#);
-    assert_eq!(call(python, twice, json!("a/b.txt")).command().argv[2], r#"f("a/b.txt", "a/b.txt")"#);
-    assert_eq!(
-        call(python, "f({{ args.s | tojson }})", json!("\"); g(")).command().argv[2],
-        r#"f("\"); g(")"#
-    );
-    assert_has(call(python, twice, json!("\"); g(")).unfit(), "could run as code");
-    assert_has(call("'ruby', '-e'", "f({{ args.s | tojson }})", json!("#{g}")).unfit(), "could run as code");
+    let (python, quoted, bare) = ("'python3', '-c'", "f('{{ args.s }}')", "f({{ args.s }})");
+    let script = |script, value| call(python, script, value).command().argv[2].trim_end().to_owned();
+    assert_eq!(script(quoted, json!("my notes/b.txt")), "f('my notes/b.txt')");
+    assert_eq!([script(quoted, json!("")), script(bare, json!(7))], ["f('')", "f(7)"]);
+    for (script, value) in [
+        (quoted, "'+g()+'"),
+        (quoted, "ops@example.com"),
+        (bare, "os.environ"),
+        (r#"f("\"", {{ args.s }})"#, "os.environ"),
+        (r#"f("got {{ args.s | tojson }}")"#, "+g()+"),
+    ] {
+        assert_has(call(python, script, json!(value)).unfit(), "could run as code");
+    }
+    for program in [
+        "'python3', '-W', 'ignore', '-c'",
+        "'node', '-p'",
+        "'node', '--input-type', 'module', '--eval'",
+        "'perl', '-E'",
+        "'perl', '-e', 'use strict;', '-ne'",
+        "'docker', 'run', 'ruby', 'ruby', '-r', 'json', '-e'",
+    ] {
+        assert_has(call(program, quoted, json!("'+g()+'")).unfit(), "could run as code");
+    }
+    for shell in ["'bash', '-c', '-o', 'pipefail'", "'bash', '-euo', 'pipefail', '-c'", "'sh', '-c', '--'"] {
+        assert_eq!(call(shell, "{{ args.s }}", json!("a; b")).command().argv.last().unwrap(), "'a; b' ");
+    }
 }
 
 #[test]
