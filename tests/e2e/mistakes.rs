@@ -74,6 +74,40 @@ fn a_launch_that_could_never_work_is_refused_and_leaves_no_run() {
 }
 
 #[test]
+fn a_pack_or_a_cursor_past_its_limit_is_refused_with_the_limits_name() {
+    let world = World::new().with_pack(
+        r#"cursor = "main"
+        tasks.main.command = 'echo "[$(seq -s , 99)]" > "$TENURE_OUTPUT"'"#,
+    );
+    world.write("pack/notes.txt", "x".repeat(1000));
+    for (limit, code) in [("pack_files = 1", 2), ("pack_bytes = 1000", 2), ("cursor_bytes = 100", 1)] {
+        world.write("limits.toml", format!("[limits]\n{limit}"));
+        let said = world.run("run pack --config limits.toml").exits(code);
+        assert_has(said.all(), limit.split(' ').next().unwrap());
+    }
+}
+
+#[test]
+fn a_template_that_runs_away_fails_its_task_and_holds_up_no_other_run() {
+    let endless = format!(
+        "{{% set a, b = [1], [1] %}}{}{{{{ a == b }}}}",
+        "{% set a, b = [a, a], [b, b] %}".repeat(60)
+    );
+    let world = World::new().with_pack(&format!("tasks.main = {{ command = ['echo', '{endless}'] }}"));
+    world.write("quick/pack.toml", "name = 'quick'\ntasks.main.command = 'true'");
+    let serve = world.tenure("serve --listen 127.0.0.1:0").env("TENURE_TOKEN", TOKEN);
+    let node = Node::start(serve.env("TOKIO_WORKER_THREADS", "1"));
+    let slow = text(&world.json("run pack --detach")["id"]).to_owned();
+    let status = || node.get(&format!("/runs/{slow}")).json()["status"].clone();
+    until("its task to start", || status() != "queued");
+
+    world.run("run quick").ok();
+
+    assert_eq!(status(), "running");
+    assert_has(&world.json_exiting(1, &format!("wait {slow}"))["reason"], "the limit of 10 seconds");
+}
+
+#[test]
 fn bad_usage_exits_2() {
     let world = World::new();
     for line in ["", "rnu hello", "show 7", "resolve", "runs --status asleep", "runs --project a.b"] {

@@ -39,6 +39,7 @@ fn main() -> ExitCode {
     logging::start(&args.command);
     let logs_json = logging::is_json(&args.command);
     tenure_http::install_cryptography();
+    tenure_core::template::wait_for_slow_ones_with(|wait| tokio::task::block_in_place(wait));
 
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime =
