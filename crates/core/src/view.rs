@@ -36,6 +36,8 @@ pub struct RunView {
     pub pending: Vec<Pending>,
     /// A `notify` call is still to be made.
     pub notifying: bool,
+    /// Why one has failed, if any has.
+    pub notify_failure: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -7,6 +7,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tenure_bus::Result;
 use tenure_core::ids::UnitId;
 use tenure_core::letter::Letter;
+use tenure_core::report::{Change, Report};
 use tenure_core::unit::Dispatch;
 
 use crate::shift::Shift;
@@ -29,6 +30,7 @@ impl Courier {
         let (Self { shift, may_hand_over, slot }, is_single) = (self, letters.len() == 1);
         let (bus, by_hand) = (&shift.site.bus, may_hand_over && is_single);
         shift.site.tally.lock().note_reports(&reports);
+        reports.iter().for_each(warn_of_a_failed_notification);
         // A parcel that opens a unit is also posted, since a full engine leaves launches alone and must still hear a stop.
         let openings: Vec<_> = letters
             .iter()
@@ -76,6 +78,16 @@ impl Courier {
             }
             _ => all(letters, |to, letter| async move { bus.post(&to, &letter).await }).await.map(|()| false),
         }
+    }
+}
+
+/// It fails no run, and whoever expects it takes silence for good news.
+fn warn_of_a_failed_notification(Report { unit, change, .. }: &Report) {
+    if let Change::Agent(agent) = change
+        && agent.is_a_notification()
+        && let Some(reason) = &agent.view.reason
+    {
+        tracing::warn!(%unit, reason, "a notification has failed");
     }
 }
 

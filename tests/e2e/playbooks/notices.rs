@@ -50,7 +50,8 @@ fn a_notification_outlasts_its_run_a_refusal_and_a_crash() {
     stage.crash();
     replying.open();
 
-    stage.when(|run| run["notifying"] == false);
+    let run = stage.when(|run| run["notifying"] == false);
+    assert_eq!(run["notify_failure"], Value::Null);
     let requests = server.requests();
     assert_eq!(requests.len(), 3);
     assert_eq!(requests[1].header("idempotency-key"), requests[2].header("idempotency-key"));
@@ -88,4 +89,15 @@ fn a_notification_that_cannot_be_filled_in_says_so_and_is_not_tried_again() {
     assert_eq!(run["notifying"], false);
     let logs = world.run(&format!("logs {}", text(&run["id"]))).ok().stdout;
     assert_eq!(logs.matches("its `args` cannot be filled in").count(), 1, "{logs}");
+    world.run(&format!("show {}", text(&run["id"]))).ok().prints("a call has failed: its `args` cannot be");
+}
+
+#[test]
+fn a_notification_that_is_refused_shows_while_it_is_tried_again() {
+    let server = WebServer::start(|_| Response::new(404, "no such hook"));
+    let stage = notifying(&server, "external", &["run.ended"], "tasks.main.command = \"true\"").stage();
+
+    let run = stage.when(|run| run["notify_failure"].as_str().is_some_and(|why| why.contains("tried again")));
+
+    assert_eq!((&run["status"], &run["notifying"]), (&json!("succeeded"), &json!(true)));
 }

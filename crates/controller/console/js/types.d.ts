@@ -32,6 +32,7 @@ interface Run {
   ended_at: string | null;
   tasks: Record<string, Task>;
   agents: Agent[];
+  notify_failure: string | null;
   pending: Pending[];
 }
 

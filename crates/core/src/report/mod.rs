@@ -86,6 +86,10 @@ pub struct AgentSummary {
 }
 
 impl AgentSummary {
+    pub fn is_a_notification(&self) -> bool {
+        self.view.address.task() == crate::run::NOTIFY_ROOT
+    }
+
     pub fn queued(agent: &AgentPath, assignment: &Assignment) -> Self {
         let role = assignment.job.role().cloned();
         let is_child = !assignment.ancestors.is_empty() && assignment.memory.is_none();

@@ -9,7 +9,9 @@ use crate::ids::{AgentPath, LetterId, Name, PendingId, RunId};
 use crate::letter::{Ending, Settlement};
 use crate::standing::StandingRow;
 use crate::time::Time;
-use crate::view::{AgentStatus, Pending, PendingKind, RunStatus, RunView, TaskView, Usage, run_output};
+use crate::view::{
+    AgentStatus, AttemptStatus, Pending, PendingKind, RunStatus, RunView, TaskView, Usage, run_output,
+};
 
 /// Enough for every controller that still waits for one.
 pub(super) const VERDICTS_KEPT: usize = 256;
@@ -196,6 +198,16 @@ impl RunRow {
             .is_some_and(|run| run.is_notifying || run.announcements_heard < announcements())
     }
 
+    fn notify_failure(&self) -> Option<String> {
+        self.agents().filter(|agent| agent.is_a_notification()).find_map(|AgentSummary { view, .. }| {
+            let has_failed = view.attempts.iter().any(|attempt| attempt.status == AttemptStatus::Failed);
+            let is_retried = has_failed && view.status != AgentStatus::Completed;
+            view.reason
+                .clone()
+                .or_else(|| is_retried.then(|| "it is being tried again, and the log says why".into()))
+        })
+    }
+
     /// Errands too.
     pub fn agents(&self) -> impl Iterator<Item = &AgentSummary> {
         self.agents.values().filter_map(|agent| agent.summary.as_deref())
@@ -316,6 +328,7 @@ impl RunRow {
             agents: self.agents().filter(|agent| !agent.is_errand).map(|agent| agent.view.clone()).collect(),
             pending: self.pending().cloned().collect(),
             notifying: self.is_notifying(),
+            notify_failure: self.notify_failure(),
         }
     }
 }

@@ -24,6 +24,7 @@ use self::event::RunEvent as Event;
 pub use self::event::{Prepare, Prepared, PreparedTask, RunEvent, TaskOrder, TaskStart};
 use self::ledger::{Entry, Ledger};
 use self::notices::Notices;
+pub(crate) use self::notices::ROOT as NOTIFY_ROOT;
 use self::orders::Orders;
 use self::pauses::Pauses;
 pub use self::plan::{CursorPlan, Join, NoticePlan, Plan, RolePlan, TaskPlan, upstream};

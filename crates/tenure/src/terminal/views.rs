@@ -35,6 +35,7 @@ pub fn run(run: &RunView, tenure: &Invocation) -> String {
     {
         text += &field("Reason", reason);
     }
+    text.extend(run.notify_failure.iter().map(|why| field("Notify", &format!("a call has failed: {why}"))));
     text += &field("Run", &run.id.to_string());
     if let Some((pack, revision)) = run.pack.as_ref().zip(run.revision) {
         text += &field("Pack", &format!("{pack}@{revision:.12}"));

@@ -66,6 +66,7 @@ export function runPage(scope, id) {
       run.reason &&
         pending.length === 0 &&
         ui.callout(run.ended_at ? ui.toneOf(run.status) : "warn", sentence(run.reason)),
+      run.notify_failure && ui.callout("warn", sentence(`a notification has failed: ${run.notify_failure}`)),
       pending.map((item) => pendingCard(item, { pack: run.pack, linked: item === linked })),
       run.pending.length > pending.length &&
         h("a", { href: to("inbox") }, `All ${run.pending.length} are in the inbox.`),
