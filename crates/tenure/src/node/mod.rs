@@ -2,6 +2,7 @@
 
 mod blobs;
 mod collector;
+mod controller;
 mod folder;
 mod monitor;
 mod restore;
@@ -19,7 +20,7 @@ use tenure_bus::Bus;
 use tenure_bus::embedded::Embedded;
 use tenure_bus::nats::{self, ConnectError, Feeds, Mailroom, Nats};
 use tenure_bus::retention::Sweeper;
-use tenure_controller::{Controller, Tokens, http};
+use tenure_controller::{Controller, http};
 use tenure_core::ids::Name;
 use tenure_core::retention;
 use tenure_engine::{Scope, Understudy};
@@ -183,38 +184,13 @@ impl Node {
             services.push(service(history.clone().retain(sweeper)));
         }
         let api = if plan.controller {
-            let user = std::env::var("USER").unwrap_or_else(|_| "local".into());
-            let admin = plan.admin_token.as_deref().map(|token| (token, "admin"));
-            let tokens =
-                Arc::new(Tokens::new(bus.clone(), admin.into_iter().chain([(&*contact.token, &*user)])));
-            let (history, limits, host) = (history.clone(), config.limits, worker.clone());
-            let controller = Arc::new(Controller {
-                bus: bus.clone(),
-                history,
-                workspaces,
-                vault,
-                limits,
-                host,
-                mailroom,
-                feeds,
-                broker: broker.clone(),
-            });
-            if plan.is_here_to_stay() || plan.finishes_a_restore {
-                let controller = controller.clone();
-                services.push(service(async move { controller.take_mail().await }));
-            }
-            if plan.is_here_to_stay() {
-                let (controller, tokens) = (controller.clone(), tokens.clone());
-                services.push(service(async move {
-                    _ = tokio::join!(controller.relay_events(), tokens.follow())
-                }));
-            }
-            if let Some(collector) = collector {
-                let controller = controller.clone();
-                let work = async move { controller.export_traces(|spans| collector.export(spans)).await };
-                services.push(service(work));
-            }
-            http::router(controller, tokens)
+            let (bus, history, host, broker) = (bus.clone(), history.clone(), worker.clone(), broker.clone());
+            let limits = config.limits;
+            let controller =
+                Controller { bus, history, workspaces, vault, limits, host, mailroom, feeds, broker };
+            let (api, more) = controller::start(controller.into(), &plan, &contact, collector);
+            services.extend(more);
+            api
         } else {
             http::no_api()
         };
