@@ -135,3 +135,42 @@ impl Rpc {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+    use tenure_dice::for_each_seed;
+
+    use super::*;
+
+    /// The methods of the messages that are read before the first fault.
+    async fn read(pieces: Vec<&[u8]>) -> Vec<Option<String>> {
+        let (ours, mut theirs) = UnixStream::pair().unwrap();
+        let (mut rpc, mut methods) = (Rpc::new(ours), Vec::new());
+        for piece in pieces.into_iter().filter(|piece| !piece.is_empty()) {
+            theirs.write_all(piece).await.unwrap();
+            rpc.stream.readable().await.unwrap();
+            // Each wait is dropped, as a caller may.
+            while let Some(next) = tokio::task::unconstrained(rpc.next()).now_or_never() {
+                let Ok(message) = next else { return methods };
+                methods.push(message.method);
+            }
+        }
+        methods
+    }
+
+    #[test]
+    fn seeded_cuts_change_nothing_that_is_read_however_damaged_it_is() {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
+        for_each_seed(300, |dice| {
+            let methods = [(); 3].map(|()| Some(dice.text()));
+            let lines = methods.iter().map(|method| format!("a banner\n{}\r\n", json!({"method": method})));
+            let whole = String::from_iter(lines);
+            let damaged = dice.damage_text(&whole);
+            let mut read_cut =
+                |text| runtime.block_on(read(dice.cut(text).into_iter().map(str::as_bytes).collect()));
+            assert_eq!(read_cut(&whole), methods);
+            assert_eq!(read_cut(&damaged), runtime.block_on(read(vec![damaged.as_bytes()])));
+        });
+    }
+}

@@ -1,6 +1,7 @@
 //! An agent whose model is an outside agent. The test plays that program.
 
 use serde_json::json;
+use tenure_dice::for_each_seed;
 
 use super::*;
 use crate::budget::Amount;
@@ -277,4 +278,54 @@ fn a_prompt_costs_the_more_of_what_it_reports_and_what_it_was_seen_to_spend() {
         let Some(FromAgent::Ended(completion)) = world.last_word() else { panic!("it has not ended") };
         assert_eq!(completion.spent.map(|spent| (spent.tokens, spent.turns)), Some((charged, 1)));
     }
+}
+
+/// The program keeps asking for payments, and makes each that it is allowed, amid faults in an order that a seed picks.
+#[test]
+fn seeded_faults_leave_no_payment_unaccounted_for_and_the_agent_ends_once_they_stop() {
+    for_each_seed(40, |dice| {
+        let (mut world, mut paying) = (World::prompted(assignment()), None::<String>);
+        for step in 0..200 {
+            let (faults, doing) = (step < 150, world.doing());
+            let fault = if faults { dice.below(20) } else { 19 };
+            match (fault, doing.last().map(String::as_str)) {
+                _ if world.machine.unit().has_ended() => break,
+                (0, _) => world.crash(),
+                (1, _) => drop(world.order(Order::Interrupt(None))),
+                (2, Some("listen")) => world.suspend(&[]),
+                (_, Some("preflight")) => world.preflight(model("acp/coder")),
+                (_, Some("connect")) => {
+                    assert_eq!(paying, None, "it was prompted past a payment in doubt");
+                    world.connect(dice.pick(&[Connection::Resumed, Connection::New(format!("s{step}"))]));
+                }
+                (_, Some("listen")) if world.pending().is_empty() => match paying.take() {
+                    Some(deed) => world.hear([ends(&deed, "paid"), Doing::Saved(None)]),
+                    None if faults => world.hear([asks(
+                        &format!("d{step}"),
+                        "pay",
+                        dice.pick(&[Permit::Given, Permit::ForAPerson]),
+                    )]),
+                    None => world.end_prompt("Done."),
+                },
+                (_, Some(answer)) if answer != "listen" => {
+                    paying = answer.strip_prefix("allow ").map(str::to_owned);
+                    world.deliver_answer(answer);
+                }
+                _ => match world.waits_for().first() {
+                    Some(PendingKind::Approval) => {
+                        world.give_word(dice.pick(&[Settlement::Approve, Settlement::Deny(None)]))
+                    }
+                    Some(PendingKind::Uncertain) => {
+                        paying = None;
+                        world.give_word(dice.pick(&[Settlement::Happened(None), Settlement::Retry]));
+                    }
+                    Some(_) => world.give_word(Settlement::Retry),
+                    None => drop(world.sleep()),
+                },
+            }
+            assert_eq!(world.pending(), world.machine.unit().pending(), "history was not told");
+        }
+        assert_eq!(world.ending(), "succeeded", "{:?}", world.log);
+        assert_eq!(world.replayed().unit().transcript(), world.machine.unit().transcript());
+    });
 }
