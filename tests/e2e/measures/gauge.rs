@@ -17,8 +17,16 @@ pub fn cpu_seconds(process: &Process) -> f64 {
 }
 
 pub fn resident_mib(process: &Process) -> u64 {
+    status_in_mib(process, "VmRSS:")
+}
+
+pub fn peak_mib(process: &Process) -> u64 {
+    status_in_mib(process, "VmHWM:")
+}
+
+fn status_in_mib(process: &Process, field: &str) -> u64 {
     let status = about(process, "status");
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
     line.trim_end_matches("kB").trim().parse::<u64>().unwrap() >> 10
 }
 

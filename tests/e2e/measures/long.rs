@@ -9,6 +9,7 @@ use axum::routing::post;
 use axum::{Json, Router};
 use parking_lot::Mutex;
 
+use crate::gauge::peak_mib;
 use crate::rig::{Brokers, status};
 use crate::sizes;
 use crate::support::*;
@@ -40,6 +41,9 @@ pub fn main() {
         until("the next question", || talker.asked_at.lock().len() > turns + wake);
         let has_asked = |run: &Value| status("waiting")(run) && run["agents"][0]["turns"] == turns + wake + 1;
         let question = desk.run_when(&run, has_asked)["pending"][0]["id"].clone();
+        if wake == 0 {
+            println!("the engine has had at most {} MiB", peak_mib(&engine.process));
+        }
         engine.drain();
         engine = world.engine(&format!("engine-{wake}"));
         let answered = Instant::now();

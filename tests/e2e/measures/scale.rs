@@ -144,20 +144,32 @@ pub fn overload() {
     }
 }
 
-/// A steady load with retention on, for so many minutes.
+/// A steady load with retention on, for so many minutes. One run in ten writes a file of its own.
 pub fn soak() {
     const PACE: Duration = Duration::from_millis(100);
     const PARTS: usize = 12;
     let (minutes, brokers) = (sizes(&[60])[0], Brokers::one());
     let world = scripted(&brokers, "[retention]\nruns = '1m'", ANSWERS);
+    let write =
+        "{ calls = [{ tool = 'shell', arguments = { command = 'head -c 9999 /dev/urandom > a' } }] }, ";
+    world.write("files/pack.toml", format!("name = 'files'{}", SCRIPTED.replace("user", "shell")));
+    world.write("files/script.toml", ANSWERS.replacen('[', &format!("[{write}"), 1));
     let node = world.member("node", "");
+    node.publish("files");
     node.publish("pack");
 
     println!("minute    runs   node  broker    disk (MiB)");
     let (crowd, count) = (Crowd::at(&node), minutes * 60_000 / PACE.as_millis() as usize / PARTS);
     for part in 1..=PARTS {
-        let answers = crowd.post("/runs?wait=10m", &json!({"pack": "pack"}), count, 64, PACE);
-        assert_eq!(answers["succeeded"], count, "{answers:?}");
+        let load = |pack, tenths: usize| {
+            let (count, pace) = (count * tenths / 10, PACE * 10 / tenths as u32);
+            let answers = crowd.post("/runs?wait=10m", &json!({"pack": pack}), count, 64, pace);
+            assert_eq!(answers["succeeded"], count, "{answers:?}");
+        };
+        scope(|scope| {
+            scope.spawn(|| load("files", 1));
+            load("pack", 9);
+        });
         let broker = brokers.server(0);
         println!(
             "{:>6} {:>7} {:>6} {:>7} {:>7}",
