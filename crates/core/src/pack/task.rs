@@ -85,10 +85,14 @@ impl Task {
                     .map_err(|mistake| mistake.with_fix())?;
                 Ok(Some(items))
             }
-            Ok(Some(Value::Null)) => Err(
-                "its `each` must give a list, and gave null; a command's output is what it writes to the file $TENURE_OUTPUT"
-                    .into(),
-            ),
+            Ok(Some(Value::Null)) => {
+                let missed = self.each.as_ref().and_then(|each| each.misses(setting.scope()));
+                let hint = "a command's output is what it writes to the file $TENURE_OUTPUT";
+                Err(format!(
+                    "its `each` must give a list, and gave null; {}",
+                    missed.as_deref().unwrap_or(hint)
+                ))
+            }
             Ok(Some(other)) => {
                 Err(format!("its `each` must give a list, and gave {:.80}", other.to_string()))
             }

@@ -136,7 +136,7 @@ pub(super) fn files_in(pack: &Bundle, dir: &str) -> Result<Bundle, Mistake> {
     if files.is_empty() {
         return Err(Mistake::new(
             format!("the pack has no files in `{dir}`"),
-            "name a folder beside pack.toml",
+            "name a folder beside pack.toml, whose files the pack's .gitignore does not leave out",
         ));
     }
     Ok(files)

@@ -301,7 +301,7 @@ pub struct StandingView {
     pub coming: Vec<Time>,
     /// In a row.
     pub failures: u32,
-    /// The last run among those failures.
+    /// The last run that failed, unless there are no such failures.
     pub last_failure: Option<RunId>,
     pub budget: Option<BudgetView>,
     /// That of the firings without a key.

@@ -123,13 +123,17 @@ fn a_condition_that_cannot_be_judged_names_its_own_cause() {
 #[test]
 fn each_gives_a_list_within_its_limit_or_says_why_not() {
     let pack = pack(
-        "[tasks]\nscan.command = 'ls'\nall = { command = 'wc', after = ['scan'], each = 'tasks.scan.output' }",
+        "[tasks]\nscan.command = 'ls'\nall = { command = 'wc', after = ['scan'], each = 'tasks.scan.output' }
+        wrong = { command = 'wc', after = ['scan'], each = 'tasks.scan.output.files' }",
     );
     let limits = Limits { each_items: 2, ..Limits::default() };
     let items = |output| pack.task("all").unwrap().items(&setting(after_scan(output)), &limits);
     assert_eq!(items(json!(["<a>", {"b": 1}])), Ok(Some(vec![json!("<a>"), json!({"b": 1})])));
     assert_has(items(json!([1, 2, 3])).unwrap_err(), "raise `each_items`");
     assert_has(items(json!("ab")).unwrap_err(), r#"must give a list, and gave "ab""#);
+
+    let wrong = pack.task("wrong").unwrap().items(&setting(after_scan(json!([1]))), &limits);
+    assert_has(wrong.unwrap_err(), "there is no `tasks.scan.output.files`");
 
     let tasks = plan(&pack, None).tasks;
     assert_eq!([tasks["all"].parallel, tasks["scan"].parallel], [Some(16), None]);

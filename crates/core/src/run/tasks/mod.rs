@@ -109,11 +109,12 @@ impl Running {
             None => Some((index, "it never started")),
         });
         let (index, reason) = failures.next()?;
-        Some(match self.start.items {
-            Some(_) => format!(
-                "{} of its {} items did not pass; item {index}: {reason}",
+        Some(match &self.start.items {
+            Some(items) => format!(
+                "{} of its {} items did not pass; item {index} ({:.60}): {reason}",
                 1 + failures.count(),
-                self.ends.len()
+                self.ends.len(),
+                items[index].to_string()
             ),
             None => reason.into(),
         })
