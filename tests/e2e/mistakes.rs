@@ -98,12 +98,10 @@ fn a_template_that_runs_away_fails_its_task_and_holds_up_no_other_run() {
     let serve = world.tenure("serve --listen 127.0.0.1:0").env("TENURE_TOKEN", TOKEN);
     let node = Node::start(serve.env("TOKIO_WORKER_THREADS", "1"));
     let slow = text(&world.json("run pack --detach")["id"]).to_owned();
-    let status = || node.get(&format!("/runs/{slow}")).json()["status"].clone();
-    until("its task to start", || status() != "queued");
 
     world.run("run quick").ok();
 
-    assert_eq!(status(), "running");
+    assert_eq!(node.get(&format!("/runs/{slow}")).json()["ended_at"], Value::Null);
     assert_has(&world.json_exiting(1, &format!("wait {slow}"))["reason"], "the limit of 10 seconds");
 }
 

@@ -9,7 +9,7 @@ import { Watched } from "../scope.js";
 
 const STRIP = 60;
 /** An ended run does not change. */
-const HOUR = 3_600_000;
+const anHour = () => 3_600_000;
 
 /** @param {{enabled: boolean}} standing */
 const state = ({ enabled }) => (enabled ? ui.badge("enabled") : ui.badge("paused", "Not firing"));
@@ -49,7 +49,7 @@ export function standingPage(scope, name) {
   const watched = new Watched(scope, (signal) => get(`/standing/${name}`, signal));
   const failureOf = scope.keyed((scope, run) => {
     /** @type {Watched<Run>} */
-    const failed = new Watched(scope, (signal) => get(`/runs/${run}`, signal), () => HOUR);
+    const failed = new Watched(scope, (signal) => get(`/runs/${run}`, signal), anHour);
     return failed;
   });
   const lastFailure = (/** @type {Standing} */ { last_failure: run }) => {
