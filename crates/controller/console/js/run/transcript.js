@@ -49,7 +49,8 @@ export class Transcript {
       );
       this.#add(line, [...this.#calls]);
     } else {
-      if (["model.failed", "agent.halted", "agent.ended", "attempt.abandoned"].includes(type)) this.draft = undefined;
+      // An abandoned attempt leaves the draft, which may already be its successor's.
+      if (["model.failed", "agent.halted", "agent.ended"].includes(type)) this.draft = undefined;
       if (type === "model.said" && this.draft) this.draft.text = "";
       if (STEPS_OF_A_CALL.includes(type)) this.#advance(line);
       if (data.checkpoint && data.turn !== undefined) this.changes.add(data.turn);
