@@ -63,11 +63,6 @@ pub fn main() {
             &format!("agents.a.model = '{api}'\ntasks.main = {{ {task} }}"),
             "",
         );
-        let listen = || {
-            let run = bench.node.launch("pack");
-            bench.crowd.get(&format!("/runs/{run}/live"));
-        };
-        println!("{:<47} {:>10.1?}", "  its live text", median(SAMPLES, listen));
     }
     bench.run("a command task", "tasks.main.command = 'true'", "");
     let list = "{ tool = 'list_files', arguments = {} }";
