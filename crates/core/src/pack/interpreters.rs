@@ -48,7 +48,8 @@ pub fn escapes(arguments: &[String]) -> Vec<Escape> {
 }
 
 impl Interpreter {
-    /// It stops at the name of a file, since what follows is for that file.
+    /// It stops at the name of a file, since what follows is for that file. A shell's script can come later, as in
+    /// `su -s /bin/sh USER -c`.
     fn scripts_among(&self, arguments: &[String]) -> Vec<usize> {
         let (letters, names) = self.script_options;
         let (mut scripts, mut is_announced, mut may_be_a_value) = (Vec::new(), false, false);
@@ -71,10 +72,11 @@ impl Interpreter {
                 may_be_a_value =
                     short.ends_with(|option| self.valued_options.contains(option)) && options == short;
             } else if !follows_an_option {
-                if !std::mem::take(&mut is_announced) {
+                if std::mem::take(&mut is_announced) {
+                    scripts.push(place);
+                } else if self.escape != Escape::Shell || !scripts.is_empty() {
                     break;
                 }
-                scripts.push(place);
             }
         }
         scripts

@@ -240,7 +240,12 @@ fn each_value_in_another_languages_script_stays_data_or_is_refused() {
     ] {
         assert_has(call(program, quoted, json!("'+g()+'")).unfit(), "could run as code");
     }
-    for shell in ["'bash', '-c', '-o', 'pipefail'", "'bash', '-euo', 'pipefail', '-c'", "'sh', '-c', '--'"] {
+    for shell in [
+        "'bash', '-c', '-o', 'pipefail'",
+        "'bash', '-euo', 'pipefail', '-c'",
+        "'sh', '-c', '--'",
+        "'su', '-s', '/bin/sh', 'nobody', '-c'",
+    ] {
         assert_eq!(call(shell, "{{ args.s }}", json!("a; b")).command().argv.last().unwrap(), "'a; b' ");
     }
 }
