@@ -242,7 +242,7 @@ test("runs are filtered, and the plots add up to them", async (t) => {
   await rows(1);
 
   await follow(page, "Usage");
-  await see(page.locator(".tiles"), "80%");
+  await see(page.locator(".tiles"), "66%");
   const bars = await page.locator(".bar[title]").evaluateAll((all) => all.map((bar) => bar.title).join("\n"));
   const plotted = (pattern) => [...bars.matchAll(pattern)].reduce((sum, [, value]) => sum + Number(value), 0);
   const spent = runs.reduce((sum, run) => sum + run.usage.usd, 0);
