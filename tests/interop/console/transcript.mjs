@@ -51,7 +51,7 @@ test("live text that comes after its reply is dropped", () => {
 test("a successor's live text may come before the news of its takeover", () => {
   const transcript = fold(["model.asked", { turn: 1 }]);
   transcript.hear({ agent: "main", turn: 1, offset: 0, text: "Again" });
-  for (const type of ["attempt.abandoned", "model.asked"]) {
+  for (const type of ["attempt.abandoned", "model.failed", "model.asked"]) {
     transcript.take({ address: "run/main", type, data: { turn: 1 } });
   }
   assert.equal(transcript.draft.text, "Again");

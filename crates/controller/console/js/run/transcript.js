@@ -49,8 +49,9 @@ export class Transcript {
       );
       this.#add(line, [...this.#calls]);
     } else {
-      // An abandoned attempt leaves the draft, which may already be its successor's.
-      if (["model.failed", "agent.halted", "agent.ended"].includes(type)) this.draft = undefined;
+      // The call of an abandoned attempt leaves the draft, which may already be its successor's.
+      const hasFailed = type === "model.failed" && this.entries.at(-1)?.line.type !== "attempt.abandoned";
+      if (hasFailed || ["agent.halted", "agent.ended"].includes(type)) this.draft = undefined;
       if (type === "model.said" && this.draft) this.draft.text = "";
       if (STEPS_OF_A_CALL.includes(type)) this.#advance(line);
       if (data.checkpoint && data.turn !== undefined) this.changes.add(data.turn);
