@@ -9,7 +9,23 @@ struct Interpreter {
     script_options: (&'static str, &'static [&'static str]),
     /// The one-letter options that take a value. Any long one may.
     valued_options: &'static str,
+    /// Those that have code as the rest of their word, and leave the script still to come.
+    code_options: &'static str,
+    /// Whether its name may stand among another program's arguments, as in `su -s /bin/sh USER -c`.
+    may_be_wrapped: bool,
     escape: Escape,
+}
+
+#[derive(PartialEq)]
+enum Word {
+    Operand,
+    /// As in `-cprint(1)`.
+    WithScript,
+    Options {
+        announce: bool,
+        take_a_value: bool,
+    },
+    UnknownOption,
 }
 
 const fn other_language(
@@ -17,7 +33,14 @@ const fn other_language(
     script_options: (&'static str, &'static [&'static str]),
     valued_options: &'static str,
 ) -> Interpreter {
-    Interpreter { programs, script_options, valued_options, escape: Escape::Script }
+    Interpreter {
+        programs,
+        script_options,
+        valued_options,
+        code_options: "",
+        may_be_wrapped: false,
+        escape: Escape::Script,
+    }
 }
 
 const INTERPRETERS: [Interpreter; 5] = [
@@ -25,11 +48,13 @@ const INTERPRETERS: [Interpreter; 5] = [
         programs: &["sh", "ash", "bash", "dash", "ksh", "zsh"],
         script_options: ("c", &[]),
         valued_options: "oO",
+        code_options: "",
+        may_be_wrapped: true,
         escape: Escape::Shell,
     },
     other_language(&["python"], ("c", &[]), "WX"),
     other_language(&["node", "nodejs"], ("ep", &["eval", "print"]), "r"),
-    other_language(&["perl"], ("eE", &[]), "I"),
+    Interpreter { code_options: "Mm", ..other_language(&["perl"], ("eE", &[]), "I") },
     other_language(&["ruby"], ("e", &[]), "CEIr"),
 ];
 
@@ -48,38 +73,45 @@ pub fn escapes(arguments: &[String]) -> Vec<Escape> {
 }
 
 impl Interpreter {
-    /// It stops at the name of a file, since what follows is for that file. A shell's script can come later, as in
-    /// `su -s /bin/sh USER -c`.
+    /// It stops at the name of a file, since what follows is for that file.
     fn scripts_among(&self, arguments: &[String]) -> Vec<usize> {
-        let (letters, names) = self.script_options;
-        let (mut scripts, mut is_announced, mut may_be_a_value) = (Vec::new(), false, false);
-        for (place, word) in arguments.iter().enumerate() {
-            let follows_an_option = std::mem::take(&mut may_be_a_value);
-            if let Some(long) = word.strip_prefix("--") {
-                match long.split_once('=') {
-                    Some((name, _)) => scripts.extend(names.contains(&name).then_some(place)),
-                    None => {
-                        is_announced |= names.contains(&long);
-                        may_be_a_value = !is_announced;
-                    }
+        let (mut scripts, mut is_announced) = (Vec::new(), false);
+        let mut words = arguments.iter().map(|word| self.meaning_of(word)).enumerate().peekable();
+        while let Some((place, meaning)) = words.next() {
+            match meaning {
+                Word::WithScript => scripts.push(place),
+                Word::Options { announce, take_a_value } => {
+                    is_announced |= announce;
+                    words.next_if(|(_, next)| take_a_value && *next == Word::Operand);
                 }
-            } else if let Some(short) = word.strip_prefix(['-', '+']) {
-                let options = short.split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or_default();
-                let announces = options.contains(|option| letters.contains(option));
-                // As in `-cprint(1)`.
-                scripts.extend((announces && options != short).then_some(place));
-                is_announced |= announces && options == short;
-                may_be_a_value =
-                    short.ends_with(|option| self.valued_options.contains(option)) && options == short;
-            } else if !follows_an_option {
-                if std::mem::take(&mut is_announced) {
-                    scripts.push(place);
-                } else if self.escape != Escape::Shell || !scripts.is_empty() {
-                    break;
-                }
+                // Only an announced script shows that such an option has no value.
+                Word::UnknownOption => _ = words.next_if(|(_, next)| !is_announced && *next == Word::Operand),
+                Word::Operand if std::mem::take(&mut is_announced) => scripts.push(place),
+                Word::Operand if self.may_be_wrapped && scripts.is_empty() => {}
+                Word::Operand => break,
             }
         }
         scripts
+    }
+
+    fn meaning_of(&self, word: &str) -> Word {
+        let (letters, names) = self.script_options;
+        if let Some(long) = word.strip_prefix("--") {
+            return match long.split_once('=') {
+                Some((name, _)) if names.contains(&name) => Word::WithScript,
+                None if !names.contains(&long) => Word::UnknownOption,
+                _ => Word::Options { announce: names.contains(&long), take_a_value: false },
+            };
+        }
+        let Some(short) = word.strip_prefix(['-', '+']) else { return Word::Operand };
+        let options = short.split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or_default();
+        let is_plain = options == short;
+        let announce = options.contains(|option| letters.contains(option));
+        if announce && !is_plain || short.starts_with(|option| self.code_options.contains(option)) {
+            return Word::WithScript;
+        }
+        let take_a_value = is_plain && short.ends_with(|option| self.valued_options.contains(option));
+        Word::Options { announce, take_a_value }
     }
 }
 

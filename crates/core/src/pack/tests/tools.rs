@@ -235,11 +235,16 @@ fn each_value_in_another_languages_script_stays_data_or_is_refused() {
         "'node', '-p'",
         "'node', '--input-type', 'module', '--eval'",
         "'perl', '-E'",
+        "'perl', '-MJSON::PP', '-Mstrict', '-e'",
         "'perl', '-e', 'use strict;', '-ne'",
         "'docker', 'run', 'ruby', 'ruby', '-r', 'json', '-e'",
     ] {
         assert_has(call(program, quoted, json!("'+g()+'")).unfit(), "could run as code");
     }
+    let file = call("'perl', '-Mfeature'", "{{ args.s }}", json!("a'b.pl"));
+    assert_eq!(file.command().argv[2], "a'b.pl ");
+    let module = Call::new("command = ['perl', \"-M{{ '' | safe }}{{ args.s }}\"]", json!({"s": "a; g()"}));
+    assert_has(module.unfit(), "could run as code");
     for shell in [
         "'bash', '-c', '-o', 'pipefail'",
         "'bash', '-euo', 'pipefail', '-c'",
