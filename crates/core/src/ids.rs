@@ -195,6 +195,7 @@ impl AgentPath {
     pub const DEEPEST: u8 = 16;
     /// A task and an item of its `each` stand above that tree.
     const MOST_NAMES: usize = Self::DEEPEST as usize + 2;
+    const NOTIFICATIONS: &str = "_notify";
 
     pub fn child(&self, item: impl fmt::Display) -> Self {
         Self(format!("{self}/{item}").into())
@@ -219,6 +220,15 @@ impl AgentPath {
     /// Whether it is `root`, or one of its descendants.
     pub fn is_within(&self, root: &Self) -> bool {
         self.0.strip_prefix(&*root.0).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+
+    /// Each call for a pack's `notify` is made by an agent of its own.
+    pub fn of_notification(number: u32) -> Self {
+        Self(format!("{}/{number}", Self::NOTIFICATIONS).into())
+    }
+
+    pub fn is_a_notification(&self) -> bool {
+        self.task() == Self::NOTIFICATIONS
     }
 
     /// Names that start with `_` are kept for what the runtime starts, such as a Mission's reviewers.

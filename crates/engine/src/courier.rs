@@ -84,8 +84,7 @@ impl Courier {
 /// It fails no run, and whoever expects it takes silence for good news.
 fn warn_of_a_failed_notification(Report { unit, change, .. }: &Report) {
     if let Change::Agent(agent) = change
-        && agent.is_a_notification()
-        && let Some(reason) = &agent.view.reason
+        && let Some(reason) = agent.lost_notification()
     {
         tracing::warn!(%unit, reason, "a notification has failed");
     }

@@ -84,7 +84,7 @@ fn a_notification_that_cannot_be_filled_in_says_so_and_is_not_tried_again() {
         "#,
     );
 
-    let run = world.json("run pack");
+    let run = world.run("run pack --json").ok().says("a notification has failed").json();
 
     assert_eq!(run["notifying"], false);
     let logs = world.run(&format!("logs {}", text(&run["id"]))).ok().stdout;

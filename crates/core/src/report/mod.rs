@@ -13,7 +13,7 @@ use crate::letter::{Assignment, Ending, Launch};
 use crate::public::PublicEvent;
 use crate::standing::StandingChange;
 use crate::time::Time;
-use crate::view::{AgentStatus, AgentView, Pending, TaskView, Usage};
+use crate::view::{AgentStatus, AgentView, AttemptStatus, Pending, TaskView, Usage};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Report {
@@ -86,8 +86,16 @@ pub struct AgentSummary {
 }
 
 impl AgentSummary {
-    pub fn is_a_notification(&self) -> bool {
-        self.view.address.task() == crate::run::NOTIFY_ROOT
+    /// If it is a notification that has been given up, why.
+    pub fn lost_notification(&self) -> Option<&str> {
+        self.view.reason.as_deref().filter(|_| self.view.address.is_a_notification())
+    }
+
+    fn is_a_retried_notification(&self) -> bool {
+        let AgentView { address, attempts, status, .. } = &self.view;
+        address.is_a_notification()
+            && *status != AgentStatus::Completed
+            && attempts.iter().any(|attempt| attempt.status == AttemptStatus::Failed)
     }
 
     pub fn queued(agent: &AgentPath, assignment: &Assignment) -> Self {

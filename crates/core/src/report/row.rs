@@ -9,9 +9,7 @@ use crate::ids::{AgentPath, LetterId, Name, PendingId, RunId};
 use crate::letter::{Ending, Settlement};
 use crate::standing::StandingRow;
 use crate::time::Time;
-use crate::view::{
-    AgentStatus, AttemptStatus, Pending, PendingKind, RunStatus, RunView, TaskView, Usage, run_output,
-};
+use crate::view::{AgentStatus, Pending, PendingKind, RunStatus, RunView, TaskView, Usage, run_output};
 
 /// Enough for every controller that still waits for one.
 pub(super) const VERDICTS_KEPT: usize = 256;
@@ -199,13 +197,10 @@ impl RunRow {
     }
 
     fn notify_failure(&self) -> Option<String> {
-        self.agents().filter(|agent| agent.is_a_notification()).find_map(|AgentSummary { view, .. }| {
-            let has_failed = view.attempts.iter().any(|attempt| attempt.status == AttemptStatus::Failed);
-            let is_retried = has_failed && view.status != AgentStatus::Completed;
-            view.reason
-                .clone()
-                .or_else(|| is_retried.then(|| "it is being tried again, and the log says why".into()))
-        })
+        let is_retried = || self.agents().any(AgentSummary::is_a_retried_notification);
+        let lost = self.agents().find_map(AgentSummary::lost_notification);
+        lost.or_else(|| is_retried().then_some("it is being tried again, and the log says why"))
+            .map(Into::into)
     }
 
     /// Errands too.

@@ -24,7 +24,6 @@ use self::event::RunEvent as Event;
 pub use self::event::{Prepare, Prepared, PreparedTask, RunEvent, TaskOrder, TaskStart};
 use self::ledger::{Entry, Ledger};
 use self::notices::Notices;
-pub(crate) use self::notices::ROOT as NOTIFY_ROOT;
 use self::orders::Orders;
 use self::pauses::Pauses;
 pub use self::plan::{CursorPlan, Join, NoticePlan, Plan, RolePlan, TaskPlan, upstream};
@@ -236,7 +235,7 @@ impl Unit for Run {
             finals: if self.has_ended() { self.plan.finals() } else { Vec::new() },
             ended: self.ended.clone(),
             announcements_heard: self.notices.heard,
-            is_notifying: self.roster.live().any(|agent| agent.task() == notices::ROOT),
+            is_notifying: self.roster.live().any(AgentPath::is_a_notification),
             ..self.launch.as_ref().into()
         }))
     }

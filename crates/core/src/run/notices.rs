@@ -13,9 +13,6 @@ use crate::public::{self, EventKind};
 use crate::time::{Span, Time};
 use crate::unit::Outbox;
 
-/// The name under which those agents stand.
-pub const ROOT: &str = "_notify";
-
 /// With the delays between them, these last about three hours.
 pub const RETRIES: u32 = 40;
 
@@ -70,6 +67,6 @@ pub fn start_next(run: &Run) -> Option<Event> {
     let tasks = run.tasks.keys().filter(|_| *happening == Happening::RunEnded);
     let inputs = SharedInputs::Here(Inputs { event: event.clone(), ..run.inputs(tasks) }.into());
     let (needs, clock) = (run.plan.notices[*index].needs.clone(), Clock::allowing(Span::seconds(24 * 3600)));
-    let agent = ROOT.parse::<AgentPath>().ok()?.child(run.notices.started + 1);
+    let agent = AgentPath::of_notification(run.notices.started + 1);
     Some(roster::start(run, agent, roster::assignment(run, Job::Notice(*index), needs, inputs, clock)))
 }

@@ -53,7 +53,7 @@ impl Roster {
 
     /// The live ones that the run waits for.
     pub fn workers(&self) -> impl Iterator<Item = &AgentPath> {
-        self.live().filter(|agent| agent.task() != notices::ROOT)
+        self.live().filter(|agent| !agent.is_a_notification())
     }
 
     /// It is live, and has not been told to end.
@@ -70,7 +70,7 @@ impl Roster {
     }
 
     pub fn names(&self) -> impl Iterator<Item = &AgentPath> {
-        self.members.keys().filter(|agent| agent.task() != notices::ROOT)
+        self.members.keys().filter(|agent| !agent.is_a_notification())
     }
 
     pub fn root_of<'a>(&'a self, agent: &'a AgentPath) -> &'a AgentPath {
