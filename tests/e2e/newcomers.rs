@@ -161,3 +161,15 @@ fn slow_work_shows_on_a_terminal_for_how_long_it_has_gone_on() {
 
     assert_eq!(process.wait().ok().stdout.trim(), world.path("slow").display().to_string());
 }
+
+#[test]
+fn check_points_out_a_value_that_a_string_command_will_not_be_given() {
+    let world = World::new();
+    let check = |command: &str| {
+        world.write("pack/pack.toml", format!("name = 'p'\n[tasks.a]\neach = '[1]'\ncommand = '{command}'"));
+        world.run("check pack").ok()
+    };
+
+    check("echo {{ item }}").says("pack.toml:4: a command that is one string is never templated, so `item`");
+    assert_eq!(check("docker ps --format {{.ID}}").stderr, "");
+}

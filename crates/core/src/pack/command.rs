@@ -25,7 +25,11 @@ impl Program {
         sees: &[&str],
     ) -> Result<Self, Mistake> {
         match command.get_ref() {
-            syntax::Command::Script(script) => Ok(Self::Script(script.clone())),
+            syntax::Command::Script(script) => {
+                let doubt = unfilled_value(script, sees).map(|doubt| reader.place(command.span(), doubt));
+                reader.uses.doubts.borrow_mut().extend(doubt);
+                Ok(Self::Script(script.clone()))
+            }
             syntax::Command::Arguments(arguments) if arguments.is_empty() => {
                 reader.refuse(command.span(), "the command is empty", "list a program and its arguments")
             }
@@ -95,4 +99,16 @@ impl Environment {
     pub fn render(&self, scope: &Scope) -> Result<Vec<(String, String)>, TemplateError> {
         self.variables.iter().map(|(name, value)| Ok((name.clone(), value.render(scope)?))).collect()
     }
+}
+
+/// Other programs have templates too, such as `docker ps --format {{.ID}}`, so only a value of Tenure's counts.
+fn unfilled_value(script: &str, sees: &[&str]) -> Option<Mistake> {
+    let opened = script.split("{{").skip(1);
+    let mut names = opened.filter_map(|code| code.trim_start().split(|c: char| !c.is_alphanumeric()).next());
+    names.find(|name| sees.contains(name)).map(|name| {
+        Mistake::new(
+            format!("a command that is one string is never templated, so `{name}` will not be filled in"),
+            "give the command as a list, or pass the value through `env`",
+        )
+    })
 }

@@ -55,6 +55,7 @@ use crate::bundle::Bundle;
 use crate::ids::{AgentPath, Name};
 use crate::letter::{Assignment, Inheritance, Job, Launch, Needs};
 use crate::limits::Limits;
+use crate::mistake::Mistake;
 use crate::redact::Redactor;
 use crate::run::{CursorPlan, NoticePlan, Plan, RolePlan, TaskPlan};
 
@@ -65,6 +66,8 @@ pub const CHAT_TASK: &str = "chat";
 /// A pack that has been checked, with its templates and schemas compiled.
 pub struct Pack {
     pub manifest: Manifest,
+    /// What is allowed, and probably not meant.
+    pub doubts: Vec<Mistake>,
     pub files: Bundle,
     pub workspace: Workspace,
     budget: Budget,

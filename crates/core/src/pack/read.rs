@@ -56,6 +56,7 @@ impl Pack {
         };
         Ok(Self {
             manifest,
+            doubts: reader.uses.doubts.take(),
             files,
             workspace,
             budget,

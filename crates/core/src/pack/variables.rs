@@ -44,6 +44,7 @@ pub(super) struct Uses {
     pub hosts: RefCell<BTreeSet<Name>>,
     /// Those of them, in the whole pack, whose host is sent a secret.
     pub hosts_of_secrets: RefCell<BTreeSet<Name>>,
+    pub doubts: RefCell<Vec<Mistake>>,
 }
 
 impl Uses {

@@ -8,12 +8,12 @@ use serde::de::IgnoredAny;
 use tenure_controller::api::Revision;
 use tenure_core::limits::Limits;
 use tenure_core::mistake::{Document, Mistake};
-use tenure_core::pack::PACK_FILE;
+use tenure_core::pack::{PACK_FILE, Pack};
 use tenure_core::standing::Definition;
 use toml::Spanned;
 
 use crate::args::Common;
-use crate::{pack_folder, user_file};
+use crate::{pack_folder, terminal, user_file};
 
 /// Where a standing launch's file says what its pack is given.
 #[derive(Deserialize)]
@@ -28,7 +28,10 @@ pub fn check(common: &Common, path: &Path, limits: &Limits) -> Result<(), Mistak
         let definition = standing_launch(path, Some(limits))?;
         super::print(common, &definition, |definition| format!("{} has no mistakes\n", definition.name));
     } else {
-        let manifest = pack_folder::read(path, limits)?.manifest;
+        let Pack { manifest, doubts, .. } = pack_folder::read(path, limits)?;
+        for doubt in doubts {
+            terminal::note(&format!("note: {}", pack_folder::place(path, doubt).with_fix()));
+        }
         let checked = Revision { name: manifest.name, revision: manifest.revision };
         super::print(common, &checked, |Revision { name, revision }| {
             format!("{name}@{revision:.12} has no mistakes\n")
