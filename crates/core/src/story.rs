@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::agent::Agent;
 use crate::codec::DecodeError;
-use crate::ids::{Address, AgentPath, TurnId, UnitId};
+use crate::ids::{Address, AgentPath, AttemptId, TurnId, UnitId};
 use crate::run::Run;
 use crate::standing::Standing;
 use crate::time::Time;
@@ -41,6 +41,7 @@ impl Telling {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct LiveText {
     pub agent: AgentPath,
+    pub attempt: AttemptId,
     pub turn: TurnId,
     /// The bytes of the reply that came before it. A turn that is asked again starts from 0 again.
     pub offset: usize,

@@ -48,11 +48,14 @@ test("live text that comes after its reply is dropped", () => {
   assert.equal(transcript.draft, undefined);
 });
 
-test("a successor's live text may come before the news of its takeover", () => {
-  const transcript = fold(["model.asked", { turn: 1 }]);
-  transcript.hear({ agent: "main", turn: 1, offset: 0, text: "Again" });
-  for (const type of ["attempt.abandoned", "model.failed", "model.asked"]) {
-    transcript.take({ address: "run/main", type, data: { turn: 1 } });
-  }
-  assert.equal(transcript.draft.text, "Again");
+test("a takeover drops the lost attempt's live text, and keeps its successor's that came early", () => {
+  const draftAfter = (attempt) => {
+    const transcript = fold(["attempt.started", { attempt: "lost" }], ["model.asked", { turn: 1 }]);
+    transcript.hear({ agent: "main", attempt, turn: 1, offset: 0, text: "Well" });
+    for (const type of ["attempt.abandoned", "model.failed", "attempt.started", "model.asked"]) {
+      transcript.take({ address: "run/main", type, data: { turn: 1, attempt: "successor" } });
+    }
+    return transcript.draft.text;
+  };
+  assert.deepEqual(["lost", "successor"].map(draftAfter), ["", "Well"]);
 });

@@ -90,6 +90,7 @@ interface Line {
 
 interface LiveText {
   agent: string;
+  attempt: string;
   turn: number;
   offset: number;
   text: string;

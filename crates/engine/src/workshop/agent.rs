@@ -103,7 +103,7 @@ impl Attendant {
         session.clone()
     }
 
-    fn ask(&self, session: Session, aloud: Option<TurnId>) -> Job<AgentOutcome> {
+    fn ask(&self, session: Session, aloud: Option<(AttemptId, TurnId)>) -> Job<AgentOutcome> {
         let withdrawn = self.withdrawn.subscribe();
         self.job(async move |desk| desk.ask(session, aloud, withdrawn).await)
     }
@@ -147,7 +147,7 @@ impl Worker<Agent> for Attendant {
             AgentEffect::AskModel(attempt) => {
                 // A chat's first reply can begin before its listener has been heard of.
                 let is_heard = agent.assignment().job.is_chat() || self.desk.has_a_listener();
-                let aloud = is_heard.then(|| agent.transcript().turn().next());
+                let aloud = is_heard.then(|| (attempt, agent.transcript().turn().next()));
                 let session = self.session(agent, attempt);
                 self.ask(session, aloud)
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tenure_core::agent::AgentOutcome;
 use tenure_core::conversation::{ModelFailure, Reply};
-use tenure_core::ids::TurnId;
+use tenure_core::ids::{AttemptId, TurnId};
 use tenure_core::limits::within;
 use tenure_models::{Admission, Session};
 use tokio::sync::watch;
@@ -17,13 +17,13 @@ impl Desk {
     pub async fn ask(
         self: &Arc<Self>,
         session: Session,
-        aloud: Option<TurnId>,
+        aloud: Option<(AttemptId, TurnId)>,
         withdrawn: watch::Receiver<bool>,
     ) -> Result<AgentOutcome, Trouble> {
         let chosen = self.chosen();
         self.fetch_images(&session).await?;
         let Some(admission) = self.admit(withdrawn).await? else { return Ok(AgentOutcome::Withdrawn) };
-        let (listener, crier) = aloud.map(|turn| self.cry(turn)).unzip();
+        let (listener, crier) = aloud.map(|(attempt, turn)| self.cry(attempt, turn)).unzip();
         let credentials = chosen.credentials(&self.shop.vault.secrets());
         let answer = admission.carry(session.ask_with(credentials, listener)).await;
         crier.filter(|_| answer.is_ok()).into_iter().for_each(|crier| crier.note_whole());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenure_core::ids::{TurnId, UnitId};
+use tenure_core::ids::{AttemptId, TurnId, UnitId};
 use tenure_core::story::LiveText;
 use tenure_core::text;
 use tenure_models::Listener;
@@ -36,9 +36,9 @@ impl Desk {
         self.shop.listeners.has_one_for(&UnitId::of_run(self.id.project.clone(), self.id.run))
     }
 
-    pub fn cry(self: &Arc<Self>, turn: TurnId) -> (Listener, Crier) {
+    pub fn cry(self: &Arc<Self>, attempt: AttemptId, turn: TurnId) -> (Listener, Crier) {
         let (crier, heard) = watch::channel(Heard::default());
-        tokio::spawn(self.clone().relay(turn, heard));
+        tokio::spawn(self.clone().relay(attempt, turn, heard));
         let ear = crier.clone();
         (Box::new(move |more| ear.send_modify(|heard| heard.text += more)), Crier(crier))
     }
@@ -46,6 +46,7 @@ impl Desk {
     /// Ends with the call, or at the first fault.
     async fn relay(
         self: Arc<Self>,
+        attempt: AttemptId,
         turn: TurnId,
         mut heard: watch::Receiver<Heard>,
     ) -> tenure_bus::Result<()> {
@@ -62,7 +63,8 @@ impl Desk {
             let mut rest = clean.as_str();
             while !rest.is_empty() {
                 let text = text::head(rest, PIECE_BYTES);
-                let piece = LiveText { agent: self.id.path.clone(), turn, offset, text: text.into() };
+                let piece =
+                    LiveText { agent: self.id.path.clone(), attempt, turn, offset, text: text.into() };
                 self.shop.bus.tell_live(&run, &piece).await?;
                 (rest, offset) = (&rest[text.len()..], offset + text.len());
             }

@@ -52,7 +52,7 @@ impl Dialogue {
         self.spares_stdout = spared;
     }
 
-    pub fn hear(&mut self, LiveText { agent, turn, offset, text }: LiveText) {
+    pub fn hear(&mut self, LiveText { agent, turn, offset, text, .. }: LiveText) {
         match &mut self.draft {
             _ if agent != self.agent => return,
             _ if offset == 0 => self.draft = Some((turn, text)),

@@ -19,7 +19,8 @@ const STEPS_OF_A_CALL = ["call.started", "call.deferred", "call.uncertain", "cal
 export class Transcript {
   /** @type {Entry[]} */
   entries = [];
-  /** The reply that the model is writing. @type {{turn: number, text: string, bytes: number} | undefined} */
+  /** The reply that the model is writing.
+   * @type {{attempt: string, turn: number, text: string, bytes: number} | undefined} */
   draft;
   /** The turns in which files changed. @type {Set<number>} */
   changes = new Set();
@@ -28,6 +29,8 @@ export class Transcript {
   /** Those of the last reply, and the runtime's own since then. @type {Call[]} */
   #calls = [];
   #answered = 0;
+  /** The one that the lines have come to. Live text may already be its successor's. */
+  #attempt = "";
 
   /** @param {string} agent */
   constructor(agent) {
@@ -40,7 +43,7 @@ export class Transcript {
     const { type, data } = line;
     if (type === "model.asked") {
       this.inherited ??= data.turn - 1;
-      if (this.draft?.turn !== data.turn) this.draft = { turn: data.turn, text: "", bytes: 0 };
+      if (this.draft?.turn !== data.turn) this.draft = { attempt: this.#attempt, turn: data.turn, text: "", bytes: 0 };
     } else if (type === "model.replied") {
       this.draft = undefined;
       this.#answered = data.turn;
@@ -49,8 +52,8 @@ export class Transcript {
       );
       this.#add(line, [...this.#calls]);
     } else {
-      // The call of an abandoned attempt leaves the draft, which may already be its successor's.
-      const hasFailed = type === "model.failed" && this.entries.at(-1)?.line.type !== "attempt.abandoned";
+      if (type === "attempt.started") this.#attempt = data.attempt;
+      const hasFailed = type === "model.failed" && this.draft?.attempt === this.#attempt;
       if (hasFailed || ["agent.halted", "agent.ended"].includes(type)) this.draft = undefined;
       if (type === "model.said" && this.draft) this.draft.text = "";
       if (STEPS_OF_A_CALL.includes(type)) this.#advance(line);
@@ -60,9 +63,9 @@ export class Transcript {
   }
 
   /** Text and lines come by different ways, so a piece can be early or late. @param {LiveText} piece */
-  hear({ agent, turn, offset, text }) {
+  hear({ agent, attempt, turn, offset, text }) {
     if (agent !== this.agent || turn <= this.#answered) return;
-    if (offset === 0 || this.draft?.turn !== turn) this.draft = { turn, text: "", bytes: 0 };
+    if (offset === 0 || this.draft?.turn !== turn) this.draft = { attempt, turn, text: "", bytes: 0 };
     this.draft.text += offset === this.draft.bytes ? text : `…${text}`;
     this.draft.bytes = offset + new TextEncoder().encode(text).length;
   }
