@@ -20,7 +20,7 @@ use tokio::time::Instant;
 use super::{Nats, if_any, unavailable};
 
 /// However many triggers read a stream, the broker is asked this often whether it has grown.
-const LOOK_INTERVAL: Duration = Duration::from_millis(200);
+const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 const BATCH_MESSAGES: usize = 100;
 const BATCH_BYTES: usize = 4 << 20;
 
@@ -73,8 +73,10 @@ impl Feeds {
         waits: bool,
     ) -> Result<Vec<Item>, Trouble> {
         let nats = self.access(project, feed)?;
+        // A backlog is read without waiting for a new look.
+        let mut oldest_look = LOOK_INTERVAL;
         loop {
-            let Extent { first, last } = self.extent(nats, &feed.stream).await?;
+            let Extent { first, last } = self.extent(nats, &feed.stream, oldest_look).await?;
             // A later message under an earlier number: the stream has been made anew.
             if first.is_some_and(|first| first.sequence <= after.sequence && first.nanos > after.nanos) {
                 after = Place::default();
@@ -87,7 +89,7 @@ impl Feeds {
             if has_grown {
                 after = last;
             }
-            tokio::time::sleep(LOOK_INTERVAL).await;
+            oldest_look = Duration::ZERO;
         }
     }
 
@@ -103,10 +105,14 @@ impl Feeds {
         }
     }
 
-    async fn extent(&self, nats: &Nats, stream: &Name) -> Result<Extent, Trouble> {
+    /// Readers wait together for the next look, so none acts on it later than it has to.
+    async fn extent(&self, nats: &Nats, stream: &Name, oldest_look: Duration) -> Result<Extent, Trouble> {
+        let asked_at = Instant::now();
         let mut last_look = self.last_looks[stream].lock().await;
-        if let Some((_, extent)) = last_look.as_ref().filter(|(at, _)| at.elapsed() < LOOK_INTERVAL) {
-            return extent.clone();
+        match &*last_look {
+            Some((at, extent)) if *at + oldest_look > asked_at => return extent.clone(),
+            Some((at, _)) => tokio::time::sleep_until(*at + LOOK_INTERVAL).await,
+            None => {}
         }
         let extent = measure(nats, stream).await;
         *last_look = Some((Instant::now(), extent.clone()));
