@@ -4,6 +4,7 @@
 #[expect(dead_code, reason = "it only has to spell replies here")]
 mod dialect;
 
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -12,7 +13,7 @@ use tenure_bus::nats::{Nats, Settings};
 
 use self::dialect::{Dialect, Said};
 use crate::crowd::Crowd;
-use crate::gauge::median;
+use crate::gauge::{median, sorted, timed};
 use crate::rig::{Brokers, Member};
 use crate::support::*;
 
@@ -50,7 +51,8 @@ pub fn main() {
         let (api, url) = (dialect.api(), server.url());
         format!("[models.{api}]\napi = '{api}'\nbase_url = '{url}'\nmodel = 'm'\n")
     });
-    let world = brokers.world(&entries.collect::<String>());
+    let world = brokers.world(&(entries.collect::<String>() + "[projects.default]\nstreams = ['CI']"));
+    brokers.make_stream(&json!({"name": "CI", "subjects": ["ci"]}));
     let node = world.member("node", "");
     let nats = block_on(Nats::connect(&Settings { url: brokers.url(), ..Settings::default() })).unwrap();
     let bench = Bench { world: &world, crowd: Crowd::at(&node), node, nats };
@@ -64,6 +66,7 @@ pub fn main() {
             "",
         );
     }
+    [10, 20_000].into_iter().for_each(|words| bench.live(words));
     bench.run("a command task", "tasks.main.command = 'true'", "");
     let list = "{ tool = 'list_files', arguments = {} }";
     for turns in [1, 1_000] {
@@ -96,12 +99,32 @@ pub fn main() {
         let mission = format!("mission.checks = {:?}", vec!["true"; checks]);
         bench.play(&format!("a Mission with {checks} checks"), &mission, &[]);
     }
-    bench.node.post("/standing", json!({"name": "s", "pack": "pack", "overlap": "allow"})).json();
-    let fire = || _ = bench.node.post("/standing/s/fire", json!({})).json();
-    bench.row("a firing", "standing fire s --detach", fire, None);
+    bench.play("a run that a firing is to start", "", &[]);
+    let triggers = json!([{"nats": {"stream": "CI"}}]);
+    bench.node.post("/standing", json!({"name": "s", "pack": "pack", "triggers": triggers})).json();
+    [10, 500_000].into_iter().for_each(|bytes| bench.fire(bytes));
     bench.row("standing show", "standing show s", || bench.crowd.get("/standing/s"), None);
     bench.row("a page of runs", "runs", || bench.crowd.get("/runs"), None);
     bench.row("pending", "pending", || bench.crowd.get("/pending"), None);
+    without_tenure(&world);
+}
+
+/// What the programs behind a shell call and a checkpoint take by themselves.
+fn without_tenure(world: &World) {
+    world.write("bare/a", "");
+    let sh = |script: &str| {
+        let mut sh = Command::new("sh");
+        sh.args(["-c", script]).current_dir(world.path("bare")).stdout(Stdio::null());
+        assert!(sh.status().unwrap().success(), "{script}");
+    };
+    sh("git init -q && git config user.name Tenure && git config user.email tenure@localhost");
+    for script in [
+        "bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc sh -c 'echo hello' && git status --porcelain",
+        "echo $n >a && git add a && git commit -qm Checkpoint",
+    ] {
+        let took = median(SAMPLES, || sh(&format!("for n in $(seq 50); do {script}; done")));
+        println!("{took:.1?} for 50 times {script}");
+    }
 }
 
 impl Bench<'_> {
@@ -129,11 +152,59 @@ impl Bench<'_> {
     /// Until its end has been posted.
     async fn run_over_nats(&self) {
         let key = uuid::Uuid::new_v4().to_string();
-        let ends = self.nats.listen("tenure.default.events.*.run.ended".into(), Audience::All).await.unwrap();
         let launch = Write::new("tenure.default.launch".into(), r#"{"pack": "pack"}"#.into());
-        self.nats.write(&Write { id: Some(key.clone()), ..launch }).await.unwrap();
+        self.publish_until(Write { id: Some(key.clone()), ..launch }, |end| end["key"] == key).await;
+    }
+
+    async fn publish_until(&self, message: Write, is_its_end: impl Fn(&Value) -> bool) {
+        let ends = self.nats.listen("tenure.default.events.*.run.ended".into(), Audience::All).await.unwrap();
+        self.nats.write(&message).await.unwrap();
         let mut ends = ends.map(|end| serde_json::from_slice::<Value>(&end.payload).unwrap()["data"].take());
-        while ends.next().await.unwrap()["key"] != key {}
+        while !is_its_end(&ends.next().await.unwrap()) {}
+    }
+
+    /// From an event of that size until its run has ended.
+    fn fire(&self, bytes: usize) {
+        let event = json!({"note": "x".repeat(bytes)});
+        self.world.write("event.json", event.to_string());
+        let over_http = || {
+            let firing = self.node.post("/standing/s/fire", json!({"event": event})).json();
+            self.crowd.get(&format!("/runs/{}?wait=60s", text(&firing["run"])));
+        };
+        let message = || Write::new("ci".into(), event.to_string().into());
+        // Ends are posted in order, so none of an earlier firing comes after this one.
+        block_on(self.run_over_nats());
+        // The pauses spread the messages over the time between two looks at their stream.
+        let over_nats = sorted((0..SAMPLES as u64).map(|sample| {
+            std::thread::sleep(Duration::from_millis(20 * sample));
+            timed(|| block_on(self.publish_until(message(), |_| true)))
+        }))[SAMPLES / 2];
+        let feature = format!("a firing with {bytes} bytes");
+        self.row(&feature, "standing fire s --event event.json", over_http, Some(over_nats));
+    }
+
+    /// From a message to a chat until the last word of its reply has come as live text.
+    fn live(&self, words: usize) {
+        self.world.write(
+            "chat/pack.toml",
+            "name = 'chat'\nagents.a.model = 'anthropic'\ntasks.main.command = 'true'",
+        );
+        self.node.publish("chat");
+        let samples = (0..SAMPLES).map(|_| {
+            let run = self.node.post("/runs?wait=60s", json!({"pack": "chat", "chat": true})).json();
+            let run = format!("/runs/{}", text(&run["id"]));
+            let mut live = self.crowd.open(&format!("{run}/live"));
+            timed(|| {
+                self.node.post(&format!("{run}/message"), json!({"text": format!("words: {words}.")})).json();
+                // Only the words have a `w`.
+                let mut unheard = words;
+                while unheard > 0 {
+                    let bytes = block_on(live.chunk()).unwrap().unwrap();
+                    unheard -= bytes.iter().filter(|byte| **byte == b'w').count();
+                }
+            })
+        });
+        println!("{:<47} {:>10.1?}", format!("live text, {words} words"), sorted(samples)[SAMPLES / 2]);
     }
 
     fn read(&self, command: &str, run: &str, route: &str) {

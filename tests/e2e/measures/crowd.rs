@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use tenure_http::header::AUTHORIZATION;
-use tenure_http::{Client, HeaderMap, Method, Request};
+use tenure_http::{Client, HeaderMap, Method, Request, Response};
 
 use crate::support::*;
 
@@ -22,11 +22,19 @@ impl Crowd {
         Self { client: Client::new(PATIENCE, PATIENCE), api: format!("{}/v1/projects/default", node.url) }
     }
 
-    async fn send(&self, method: Method, route: &str, body: bytes::Bytes) -> (u16, Vec<u8>) {
+    async fn begin(&self, method: Method, route: &str, body: bytes::Bytes) -> Response {
         let url = format!("{}{route}", self.api).parse().unwrap();
         let headers = HeaderMap::from_iter([(AUTHORIZATION, format!("Bearer {TOKEN}").parse().unwrap())]);
-        let request = Request { method, url: &url, headers, body, timeout: TIMEOUT };
-        let (mut response, mut body) = (self.client.send(request).await.unwrap(), Vec::new());
+        self.client.send(Request { method, url: &url, headers, body, timeout: TIMEOUT }).await.unwrap()
+    }
+
+    /// For an answer that goes on and on.
+    pub fn open(&self, route: &str) -> Response {
+        block_on(self.begin(Method::GET, route, Default::default()))
+    }
+
+    async fn send(&self, method: Method, route: &str, body: bytes::Bytes) -> (u16, Vec<u8>) {
+        let (mut response, mut body) = (self.begin(method, route, body).await, Vec::new());
         while let Some(chunk) = response.chunk().await.unwrap() {
             body.extend_from_slice(&chunk);
         }

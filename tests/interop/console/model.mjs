@@ -43,6 +43,12 @@ const SCRIPTS = {
   ],
 };
 
+/** It says as many words as it was last asked for. */
+function talk(messages) {
+  const count = Number(/Say (\d+) words/.exec(JSON.stringify(messages.at(-1)))[1]);
+  return { text: `${"word ".repeat(count)}That is all.` };
+}
+
 export class Outside {
   /** The body of each request to the model. */
   asked = [];
@@ -73,13 +79,14 @@ export class Outside {
   async #reply(body, response) {
     this.asked.push(JSON.stringify(body));
     const turn = body.messages.filter(({ role }) => role === "assistant").length;
-    const script = SCRIPTS[/You are the (\w+)/.exec(JSON.stringify(body.messages[0]))[1]];
+    const role = /You are the (\w+)/.exec(JSON.stringify(body.messages[0]))[1];
+    const script = SCRIPTS[role] ?? [talk(body.messages)];
     const { text = "", calls = [], stalls } = script[turn] ?? script.at(-1);
     const send = (delta, rest = {}, finish_reason = null) =>
       response.write(`data: ${JSON.stringify({ choices: [{ index: 0, delta, finish_reason }], ...rest })}\n\n`);
 
     response.writeHead(200, { "content-type": "text/event-stream" });
-    send({ role: "assistant", content: text });
+    for (const content of text.split(/(?<= )/)) send({ role: "assistant", content });
     if (stalls) await this.#release.promise;
     for (const [index, called] of calls.entries()) {
       send({ tool_calls: [{ index, id: `call_${turn}_${index}`, type: "function", function: called }] });
