@@ -87,10 +87,10 @@ impl Task {
             }
             Ok(Some(Value::Null)) => {
                 let missed = self.each.as_ref().and_then(|each| each.misses(setting.scope()));
-                let hint = "a command's output is what it writes to the file $TENURE_OUTPUT";
                 Err(format!(
-                    "its `each` must give a list, and gave null; {}",
-                    missed.as_deref().unwrap_or(hint)
+                    "its `each` must give a list, and gave null; {}a command's output is what it writes to the file \
+                     $TENURE_OUTPUT",
+                    missed.map(|missed| missed + "; ").unwrap_or_default()
                 ))
             }
             Ok(Some(other)) => {

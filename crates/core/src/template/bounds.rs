@@ -51,8 +51,8 @@ pub(super) fn check_chains(source: &str) -> Result<(), Error> {
 
 /// There is no other template, and one that imported itself would hand its namespaces out.
 pub(super) fn check_imports(source: &str) -> Result<(), Error> {
-    let mut pairs = tokens(source).zip(tokens(source).skip(1));
-    if pairs.any(|pair| matches!(pair, (Token::BlockStart, Token::Ident("import" | "from")))) {
+    let is_an_import = |pair: &[_]| matches!(pair, [Token::BlockStart, Token::Ident("import" | "from")]);
+    if Vec::from_iter(tokens(source)).windows(2).any(is_an_import) {
         return Err(Error::new(ErrorKind::SyntaxError, "there is no template to import"));
     }
     Ok(())

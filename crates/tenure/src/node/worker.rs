@@ -17,7 +17,7 @@ use tenure_workspace::Workspaces;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
-use super::{Duties, Plan, Tenancy};
+use super::{Plan, Tenancy};
 use crate::config::Config;
 use crate::failure::{Failure, Result};
 
@@ -58,7 +58,7 @@ impl Worker {
         sandbox: Option<Sandbox>,
         shared: Shared,
     ) -> Result<Arc<Self>> {
-        let (Duties { runs, standing }, scope) = (plan.duties, plan.scope);
+        let (runs, standing, scope) = (sandbox.is_some(), plan.duties.standing, plan.scope);
         if !runs && !standing {
             return Ok(Arc::new(Self(None)));
         }

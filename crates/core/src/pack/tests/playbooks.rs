@@ -134,6 +134,8 @@ fn each_gives_a_list_within_its_limit_or_says_why_not() {
 
     let wrong = pack.task("wrong").unwrap().items(&setting(after_scan(json!([1]))), &limits);
     assert_has(wrong.unwrap_err(), "there is no `tasks.scan.output.files`");
+    let of_nothing = pack.task("wrong").unwrap().items(&setting(after_scan(json!(null))), &limits);
+    assert_has(of_nothing.unwrap_err(), "`tasks.scan.output` is null; a command's output is");
 
     let tasks = plan(&pack, None).tasks;
     assert_eq!([tasks["all"].parallel, tasks["scan"].parallel], [Some(16), None]);
