@@ -78,7 +78,9 @@ impl Interpreter {
         let (mut scripts, mut is_announced) = (Vec::new(), false);
         let mut words = arguments.iter().map(|word| self.meaning_of(word)).enumerate().peekable();
         while let Some((place, meaning)) = words.next() {
-            match meaning {
+            // A script can begin with a sign too, as in `perl -e '-f $ARGV[0]'`.
+            let looks_like_code = arguments[place].contains([' ', '\n', '"', '\'', '{', '(', '$']);
+            match if is_announced && looks_like_code { Word::Operand } else { meaning } {
                 Word::WithScript => scripts.push(place),
                 Word::Options { announce, take_a_value } => {
                     is_announced |= announce;

@@ -243,6 +243,13 @@ fn each_value_in_another_languages_script_stays_data_or_is_refused() {
     }
     let file = call("'perl', '-Mfeature'", "{{ args.s }}", json!("a'b.pl"));
     assert_eq!(file.command().argv[2], "a'b.pl ");
+    for (program, script) in [("'node', '-p'", "+"), ("'perl', '-e'", "-f "), ("'node', '-e'", "--n;")] {
+        let script = format!("{script}\"{{{{ args.s }}}}\"{{{{ 0 | safe }}}}");
+        let call = Call::new(&format!("command = [{program}, '{script}']"), json!({"s": "\"+g()+\""}));
+        assert_has(call.unfit(), "could run as code");
+    }
+    let further = call("'perl', '-e', '-f $ARGV[0]'", "{{ args.s }}", json!("a'b"));
+    assert_eq!(further.command().argv[3], "a'b ");
     let module = Call::new("command = ['perl', \"-M{{ '' | safe }}{{ args.s }}\"]", json!({"s": "a; g()"}));
     assert_has(module.unfit(), "could run as code");
     for shell in [
