@@ -108,15 +108,20 @@ impl Feeds {
     /// Readers wait together for the next look, so none acts on it later than it has to.
     async fn extent(&self, nats: &Nats, stream: &Name, oldest_look: Duration) -> Result<Extent, Trouble> {
         let asked_at = Instant::now();
-        let mut last_look = self.last_looks[stream].lock().await;
-        match &*last_look {
-            Some((at, extent)) if *at + oldest_look > asked_at => return extent.clone(),
-            Some((at, _)) => tokio::time::sleep_until(*at + LOOK_INTERVAL).await,
-            None => {}
+        loop {
+            let mut last_look = self.last_looks[stream].lock().await;
+            let next_look = match &*last_look {
+                Some((at, extent)) if *at + oldest_look > asked_at => return extent.clone(),
+                Some((at, _)) if at.elapsed() < LOOK_INTERVAL => *at + LOOK_INTERVAL,
+                _ => {
+                    let extent = measure(nats, stream).await;
+                    *last_look = Some((Instant::now(), extent.clone()));
+                    return extent;
+                }
+            };
+            drop(last_look);
+            tokio::time::sleep_until(next_look).await;
         }
-        let extent = measure(nats, stream).await;
-        *last_look = Some((Instant::now(), extent.clone()));
-        extent
     }
 }
 
