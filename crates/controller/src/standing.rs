@@ -74,6 +74,7 @@ impl Controller {
         let Definition { pack, params, model, .. } = definition.clone();
         let asked = LaunchRequest { pack, params, model, ..LaunchRequest::default() };
         let (manifest, request, _) = self.pin(project, asked).await?;
+        definition.check_against(&manifest)?;
         let (needs, mut ends) = (self.admit(project, &manifest, &request, None)?, Vec::new());
         for feed in definition.feeds() {
             let end =

@@ -10,6 +10,8 @@ fn a_mistake_in_the_file_comes_with_its_place_and_its_fix() {
         ("[[triggers]]\ncron = \"61 * * * *\"", "is not a cron pattern"),
         ("[[triggers]]\ncron = \"0 0 * * *\"\ntimezone = \"Europe/Berln\"", "did you mean `Europe/Berlin`?"),
         ("key = \"{{ evnt.data }}\"", "did you mean `event`?"),
+        ("\nkey = \"{{ params.rep }}\"", "s.toml:4: there is no parameter `rep`"),
+        ("[[triggers]]\nwebhook.secret = 'a'\nif = 'params.rep'", "s.toml:5: there is no parameter `rep`"),
         ("params.rep = \"b\"", "did you mean `repo`?"),
         ("[[triggers]]\nnats.stream = \"CI\"", "give `url` under [nats]"),
     ] {
@@ -18,6 +20,10 @@ fn a_mistake_in_the_file_comes_with_its_place_and_its_fix() {
     }
     world.run("standing fire s").exits(1).says("there is no standing launch `s`");
     assert_eq!(world.json("standing list"), json!([]));
+
+    let pack = world.json("publish pack")["name"].take();
+    world.write("s.toml", format!("name = 's'\npack = '{}'\nkey = '{{{{ params.rep }}}}'", text(&pack)));
+    assert_has(world.run("standing apply s.toml").exits(2).stderr, "did you mean `repo`?");
 }
 
 #[test]

@@ -66,11 +66,16 @@ impl Manifest {
         self.hosts_of_secrets.iter().find(|&name| params.get(name) != default(name))
     }
 
+    pub(crate) fn check_param(&self, name: &str) -> Result<(), Mistake> {
+        match self.params.contains_key(name) {
+            true => Ok(()),
+            false => Err(Mistake::unknown("parameter", name, self.params.keys())),
+        }
+    }
+
     /// Checks a launch's parameters, and fills in the defaults.
     pub fn complete(&self, mut given: BTreeMap<String, Value>) -> Result<Params, Mistake> {
-        if let Some(unknown) = given.keys().find(|name| !self.params.contains_key(name.as_str())) {
-            return Err(Mistake::unknown("parameter", unknown, self.params.keys()));
-        }
+        given.keys().try_for_each(|name| self.check_param(name))?;
         let complete = |(name, param): (&Name, &Param)| {
             let value = given.remove(&**name).or_else(|| param.default.clone()).ok_or_else(|| {
                 let about = param.description.as_ref().map(|text| format!(" ({text})")).unwrap_or_default();

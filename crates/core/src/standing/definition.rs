@@ -16,6 +16,7 @@ use crate::budget::{Amount, Budget};
 use crate::grants::SubjectPattern;
 use crate::ids::Name;
 use crate::mistake::Mistake;
+use crate::pack::Manifest;
 use crate::template::{Escape, Expression, Scope, Template, TemplateError};
 use crate::time::{Span, Time};
 use crate::view::words;
@@ -61,6 +62,18 @@ impl Definition {
         self.triggers.iter().filter_map(|trigger| match &trigger.source {
             Source::Stream(feed) => Some(feed),
             _ => None,
+        })
+    }
+
+    /// A parameter that the pack lacks would have every event skipped.
+    pub fn check_against(&self, manifest: &Manifest) -> Result<(), Mistake> {
+        let filters = self.triggers.iter().filter_map(|trigger| trigger.filter.as_ref());
+        let filters = filters.flat_map(|filter| Expression::condition(&filter.0)).map(|it| it.variables());
+        let key =
+            self.key.iter().flat_map(|key| Template::new(&key.0, Escape::Nothing)).map(|it| it.variables());
+        key.chain(filters).flatten().try_for_each(|path| match Vec::from_iter(path.split('.'))[..] {
+            ["params", name, ..] => manifest.check_param(name),
+            _ => Ok(()),
         })
     }
 

@@ -49,13 +49,14 @@ pub fn standing_launch(file: &Path, limits: Option<&Limits>) -> Result<Definitio
     let folder: Option<PathBuf> = pack_folder::named(&file.with_file_name(""), Path::new(&definition.pack));
     if let Some((folder, limits)) = folder.zip(limits) {
         let places: Places = document.parse_toml()?;
-        pack_folder::read(&folder, limits)?.manifest.complete(definition.params.clone()).map_err(
-            |mistake| {
-                let at_fault =
-                    places.params.keys().find(|name| mistake.cause.contains(&format!("parameter `{name}`")));
-                document.at(at_fault.unwrap_or(&places.pack).span(), mistake)
-            },
-        )?;
+        let manifest = pack_folder::read(&folder, limits)?.manifest;
+        let checked = manifest.complete(definition.params.clone()).and(definition.check_against(&manifest));
+        checked.map_err(|mistake| {
+            let name = mistake.cause.split('`').nth(1).unwrap_or_default();
+            let given = places.params.keys().find(|given| given.get_ref() == name).map(Spanned::span);
+            let read = document.text.find(&format!("params.{name}")).map(|at| at..at);
+            document.at(given.or(read).unwrap_or(places.pack.span()), mistake)
+        })?;
     }
     Ok(definition)
 }
