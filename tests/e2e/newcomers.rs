@@ -173,3 +173,13 @@ fn check_points_out_a_value_that_a_string_command_will_not_be_given() {
     check("echo {{ item }}").says("pack.toml:4: a command that is one string is never templated, so `item`");
     assert_eq!(check("docker ps --format {{.ID}}").stderr, "");
 }
+
+#[test]
+fn a_cursor_that_no_output_has_is_pointed_out() {
+    let scan = r#"tasks.scan.command = "echo '{\"last\": 1}' >$TENURE_OUTPUT""#;
+    let run =
+        |field| World::new().with_pack(&format!("cursor = 'scan.{field}'\n{scan}")).run("run pack").ok();
+
+    run("lsat").says("the cursor stays, since there is no `scan.lsat`");
+    assert!(!run("last").stderr.contains("cursor"));
+}

@@ -5,7 +5,7 @@ use serde_json::{Map, json};
 use super::event::{Instruction, Settling};
 use super::ledger::Entry;
 use super::{Event, Plan, Run, Task};
-use crate::letter::{Launch, Sender};
+use crate::letter::{Ending, Launch, Sender};
 use crate::story::Telling;
 use crate::view::{RunStatus, TaskStatus};
 
@@ -84,7 +84,10 @@ pub fn tell(run: &Run, event: &Event) -> Option<Telling> {
         ),
         Event::Ended(ending) => Telling::new(
             "run.ended",
-            ending.to_string(),
+            match run.missing_cursor().filter(|_| *ending == Ending::Succeeded) {
+                Some(field) => format!("{ending}, and the cursor stays, since there is no `{field}`"),
+                None => ending.to_string(),
+            },
             json!({"status": RunStatus::from(ending), "output": run.output()}),
         ),
         _ => return None,

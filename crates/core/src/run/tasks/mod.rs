@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 pub use self::graph::{advance, after_preparation, allowance, any_is_coming, ending, next_to_prepare};
 use super::event::Settling;
-use super::{Run, TaskPlan, TaskStart};
+use super::{CursorPlan, Run, TaskPlan, TaskStart};
 use crate::ids::{AgentPath, Name};
 use crate::letter::{Completion, Ending};
 use crate::time::{Span, Time};
@@ -230,6 +230,13 @@ impl Run {
         let plan = self.plan.cursor.as_ref()?;
         let result = self.result_of(&plan.task).filter(|result| result.view.status == TaskStatus::Passed)?;
         result.view.output.pointer(&plan.pointer)
+    }
+
+    /// If the task that was to give the cursor passed without it, which field is missing.
+    pub(super) fn missing_cursor(&self) -> Option<String> {
+        let CursorPlan { task, pointer, .. } = self.plan.cursor.as_ref()?;
+        let has_passed = self.result_of(task)?.view.status == TaskStatus::Passed;
+        (has_passed && self.cursor().is_none()).then(|| format!("{task}{}", pointer.replace('/', ".")))
     }
 
     pub(super) fn output(&self) -> Value {
