@@ -55,6 +55,7 @@ test("a takeover drops the lost attempt's live text, and keeps its successor's t
     for (const type of ["attempt.abandoned", "model.failed", "attempt.started", "model.asked"]) {
       transcript.take({ address: "run/main", type, data: { turn: 1, attempt: "successor" } });
     }
+    transcript.hear({ agent: "main", attempt: "lost", turn: 1, offset: 4, text: " then" });
     return transcript.draft.text;
   };
   assert.deepEqual(["lost", "successor"].map(draftAfter), ["", "Well"]);

@@ -31,6 +31,7 @@ export class Transcript {
   #answered = 0;
   /** The one that the lines have come to. Live text may already be its successor's. */
   #attempt = "";
+  #abandoned = "";
 
   /** @param {string} agent */
   constructor(agent) {
@@ -53,6 +54,7 @@ export class Transcript {
       this.#add(line, [...this.#calls]);
     } else {
       if (type === "attempt.started") this.#attempt = data.attempt;
+      if (type === "attempt.abandoned") this.#abandoned = this.#attempt;
       const hasFailed = type === "model.failed" && this.draft?.attempt === this.#attempt;
       if (hasFailed || ["agent.halted", "agent.ended"].includes(type)) this.draft = undefined;
       if (type === "model.said" && this.draft) this.draft.text = "";
@@ -64,8 +66,9 @@ export class Transcript {
 
   /** Text and lines come by different ways, so a piece can be early or late. @param {LiveText} piece */
   hear({ agent, attempt, turn, offset, text }) {
-    if (agent !== this.agent || turn <= this.#answered) return;
-    if (offset === 0 || this.draft?.turn !== turn) this.draft = { attempt, turn, text: "", bytes: 0 };
+    if (agent !== this.agent || turn <= this.#answered || attempt === this.#abandoned) return;
+    if (offset === 0 || this.draft?.turn !== turn || this.draft.attempt !== attempt)
+      this.draft = { attempt, turn, text: "", bytes: 0 };
     this.draft.text += offset === this.draft.bytes ? text : `…${text}`;
     this.draft.bytes = offset + new TextEncoder().encode(text).length;
   }
