@@ -159,8 +159,9 @@ impl Bench<'_> {
     async fn publish_until(&self, message: Write, is_its_end: impl Fn(&Value) -> bool) {
         let ends = self.nats.listen("tenure.default.events.*.run.ended".into(), Audience::All).await.unwrap();
         self.nats.write(&message).await.unwrap();
-        let mut ends = ends.map(|end| serde_json::from_slice::<Value>(&end.payload).unwrap()["data"].take());
-        while !is_its_end(&ends.next().await.unwrap()) {}
+        let ends = ends.map(|end| serde_json::from_slice::<Value>(&end.payload).unwrap()["data"].take());
+        let end = ends.filter(|end| std::future::ready(is_its_end(end))).next().await.unwrap();
+        assert_eq!(end["status"], "succeeded");
     }
 
     /// From an event of that size until its run has ended.
@@ -169,7 +170,8 @@ impl Bench<'_> {
         self.world.write("event.json", event.to_string());
         let over_http = || {
             let firing = self.node.post("/standing/s/fire", json!({"event": event})).json();
-            self.crowd.get(&format!("/runs/{}?wait=60s", text(&firing["run"])));
+            let run = self.node.get(&format!("/runs/{}?wait=60s", text(&firing["run"]))).json();
+            assert_eq!(run["status"], "succeeded");
         };
         let message = || Write::new("ci".into(), event.to_string().into());
         // Ends are posted in order, so none of an earlier firing comes after this one.

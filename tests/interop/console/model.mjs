@@ -43,10 +43,10 @@ const SCRIPTS = {
   ],
 };
 
-/** It says as many words as it was last asked for. */
+/** It says as many words as it was last asked for, and stalls, so that they show only as live text. */
 function talk(messages) {
   const count = Number(/Say (\d+) words/.exec(JSON.stringify(messages.at(-1)))[1]);
-  return { text: `${"word ".repeat(count)}That is all.` };
+  return { text: `${"word ".repeat(count)}That is all. `, stalls: true };
 }
 
 export class Outside {

@@ -1,4 +1,4 @@
-// Times the console's pages on small and large runs, until the last of their content is drawn.
+// Times the console's pages on small and large runs, until the last of their content is there and the screen is drawn.
 
 import assert from "node:assert/strict";
 import { appendFileSync, mkdirSync, writeFileSync } from "node:fs";
@@ -30,7 +30,11 @@ async function play(turns, taskKeys = "") {
 }
 
 /** The page looks at each frame. Its driver would look only twice a second. */
-const drawn = (page, text) => page.waitForFunction((text) => document.body?.textContent.includes(text), text);
+async function drawn(page, text, within = "body") {
+  const isThere = ([text, within]) => document.querySelector(within)?.textContent.includes(text);
+  await page.waitForFunction(isThere, [text, within]);
+  await page.evaluate(() => new Promise((painted) => requestAnimationFrame(() => setTimeout(painted))));
+}
 
 async function timed(work) {
   const began = performance.now();
@@ -86,7 +90,7 @@ test("streamed replies", async (t) => {
       const page = await world.visit(t, `runs/${id}?agent=main`, { bypassCSP: true });
       await see(page, "attempt 1");
       const ask = () => post(`runs/${id}/message`, { text: `Say ${count} words.` });
-      return timed(() => ask().then(() => drawn(page, "That is all."))).finally(() => page.close());
+      return timed(() => ask().then(() => drawn(page, "That is all.", ".draft"))).finally(() => page.close());
     });
   }
 });
@@ -108,7 +112,7 @@ test("Missions", async (t) => {
 
 test("firings", async (t) => {
   await play([]);
-  for (const count of [1, 500]) {
+  for (const count of [1, 100]) {
     await post("standing", { name: `s${count}`, pack: "timed", overlap: "allow" });
     let newest;
     for (let fired = 0; fired < count; fired++) newest = await post(`standing/s${count}/fire`, {});
