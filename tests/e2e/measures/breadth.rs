@@ -18,6 +18,7 @@ use crate::rig::{Brokers, Member};
 use crate::support::*;
 
 const SAMPLES: usize = 5;
+const WORDS: [usize; 2] = [10, 20_000];
 
 /// The smallest pack, with no node running and a new data folder each time.
 pub fn cold() {
@@ -41,10 +42,11 @@ pub fn main() {
     let brokers = Brokers::one();
     // A provider's reply is as long as its request says.
     let providers = Dialect::ALL.map(|dialect| {
+        let replies = WORDS.map(|words| (words, dialect.body(&Said::text(&"word ".repeat(words)), true)));
         WebServer::start(move |request| {
             let request = request.text();
-            let words = request.split("words: ").nth(1).and_then(|rest| rest.split('.').next()?.parse().ok());
-            Response::new(200, dialect.body(&Said::text(&"word ".repeat(words.unwrap())), true))
+            let reply = replies.iter().find(|(words, _)| request.contains(&format!("words: {words}.")));
+            Response::new(200, reply.unwrap().1.clone())
         })
     });
     let entries = Dialect::ALL.iter().zip(&providers).map(|(dialect, server)| {
@@ -58,7 +60,7 @@ pub fn main() {
     let bench = Bench { world: &world, crowd: Crowd::at(&node), node, nats };
 
     println!("{:<34} {:>12} {:>10} {:>10}", "", "command line", "HTTP", "NATS");
-    for (dialect, words) in Dialect::ALL.into_iter().flat_map(|dialect| [(dialect, 10), (dialect, 20_000)]) {
+    for (dialect, words) in Dialect::ALL.into_iter().flat_map(|dialect| WORDS.map(|words| (dialect, words))) {
         let (api, task) = (dialect.api(), format!("agent = 'a', prompt = 'words: {words}.'"));
         bench.run(
             &format!("{api}, {words} words"),
@@ -66,7 +68,7 @@ pub fn main() {
             "",
         );
     }
-    [10, 20_000].into_iter().for_each(|words| bench.live(words));
+    WORDS.into_iter().for_each(|words| bench.live(words));
     bench.run("a command task", "tasks.main.command = 'true'", "");
     let list = "{ tool = 'list_files', arguments = {} }";
     for turns in [1, 1_000] {
