@@ -47,14 +47,16 @@ fn an_unreadable_log_message_sets_its_runs_aside_and_the_engine_goes_on() {
     let world = brokers.world(&model.config("default"));
     world.pack("hello", &[], "");
     let mut engine = world.engine("east");
-    let (engines_log, desk) = (brokers.subjects(Store::Logs).remove(0), world.desk());
+    let (engines_log, mut desk) = (brokers.subjects(Store::Logs).remove(0), world.desk());
     desk.publish("hello");
     let run = desk.launch("hello");
     gate.wait_for(1);
 
     brokers.write(engines_log, "garbage");
 
-    engine.process.wait_to_say("set aside a log message");
+    until("whichever took over to say so", || {
+        (engine.log() + &desk.log()).contains("set aside a log message")
+    });
     assert_has(
         &desk.run_when(&run, status("manual_required"))["reason"],
         "log message that could not be read",

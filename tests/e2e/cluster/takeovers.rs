@@ -153,7 +153,7 @@ fn a_log_that_cannot_be_read_holds_up_no_other_takeover() {
     let model = Model::playing([Reply::text("Done.").held_at(&gate)]);
     let world = brokers.world(&model.config("default"));
     world.pack("hello", &[], "");
-    let (desk, mut east) = (world.desk(), world.engine("east"));
+    let (mut desk, mut east) = (world.desk(), world.engine("east"));
     desk.publish("hello");
     let run = desk.launch("hello");
     gate.wait_for(1);
@@ -164,7 +164,7 @@ fn a_log_that_cannot_be_read_holds_up_no_other_takeover() {
     let mut west = world.engine("west");
 
     assert_eq!(lineage(&desk.succeeded(&run)), ["east abandoned", "west completed"]);
-    west.process.wait_to_say("cannot be read");
+    until("whichever took over to say so", || (desk.log() + &west.log()).contains("cannot be read"));
 }
 
 #[test]
