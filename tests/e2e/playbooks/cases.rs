@@ -140,6 +140,8 @@ fn a_mistake_in_a_case_is_told_before_any_runs() {
         ("expect.stats = 'failed'", "stats"),
         ("scripts.nobody = []", "there is no agent `nobody`"),
         ("files.'../x' = ''", "give a relative path"),
+        ("\nparams.m = 1", "one.toml:2: there is no parameter `m`"),
+        ("[params]\n\nn = 'one'", "one.toml:3: the parameter `n` cannot be"),
         ("", "give it under [params]"),
     ] {
         world.write("pack/tests/one.toml", case);

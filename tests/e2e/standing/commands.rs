@@ -10,7 +10,7 @@ fn a_mistake_in_the_file_comes_with_its_place_and_its_fix() {
         ("[[triggers]]\ncron = \"61 * * * *\"", "is not a cron pattern"),
         ("[[triggers]]\ncron = \"0 0 * * *\"\ntimezone = \"Europe/Berln\"", "did you mean `Europe/Berlin`?"),
         ("key = \"{{ evnt.data }}\"", "did you mean `event`?"),
-        ("\nkey = \"{{ params.rep }}\"", "s.toml:4: there is no parameter `rep`"),
+        ("# params.repo\nkey = \"{{ params.rep }}\"", "s.toml:4: there is no parameter `rep`"),
         ("[[triggers]]\nwebhook.secret = 'a'\nif = 'params.rep'", "s.toml:5: there is no parameter `rep`"),
         ("params.rep = \"b\"", "did you mean `repo`?"),
         ("[[triggers]]\nnats.stream = \"CI\"", "give `url` under [nats]"),

@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use toml::Spanned;
 
 use crate::digest::Digest;
 use crate::ids::Name;
 use crate::letter::{Needs, Request};
-use crate::mistake::Mistake;
+use crate::mistake::{Document, Mistake};
 
 pub type Params = BTreeMap<Name, Value>;
 
@@ -66,16 +67,32 @@ impl Manifest {
         self.hosts_of_secrets.iter().find(|&name| params.get(name) != default(name))
     }
 
-    pub(crate) fn check_param(&self, name: &str) -> Result<(), Mistake> {
-        match self.params.contains_key(name) {
-            true => Ok(()),
-            false => Err(Mistake::unknown("parameter", name, self.params.keys())),
-        }
+    fn param(&self, name: &str) -> Result<(&Name, &Param), Mistake> {
+        self.params.get_key_value(name).ok_or_else(|| Mistake::unknown("parameter", name, self.params.keys()))
+    }
+
+    /// Checks the parameters among the dotted paths that a template reads.
+    pub fn check_reads(&self, variables: &BTreeSet<String>) -> Result<(), Mistake> {
+        let mut names = variables.iter().filter_map(|path| path.strip_prefix("params.")?.split('.').next());
+        names.try_for_each(|name| self.param(name).map(drop))
+    }
+
+    /// Checks each parameter that a file gives, so that a mistake in one has its line.
+    pub fn check_written(
+        &self,
+        document: Document,
+        given: &BTreeMap<Spanned<String>, Value>,
+    ) -> Result<(), Mistake> {
+        given.iter().try_for_each(|(key, value)| {
+            let accepted =
+                self.param(key.get_ref()).and_then(|(name, param)| param.accept(name, value.clone()));
+            accepted.map(drop).map_err(|mistake| document.at(key.span(), mistake))
+        })
     }
 
     /// Checks a launch's parameters, and fills in the defaults.
     pub fn complete(&self, mut given: BTreeMap<String, Value>) -> Result<Params, Mistake> {
-        given.keys().try_for_each(|name| self.check_param(name))?;
+        given.keys().try_for_each(|name| self.param(name).map(drop))?;
         let complete = |(name, param): (&Name, &Param)| {
             let value = given.remove(&**name).or_else(|| param.default.clone()).ok_or_else(|| {
                 let about = param.description.as_ref().map(|text| format!(" ({text})")).unwrap_or_default();

@@ -1,7 +1,7 @@
 //! A standing launch as its file and the API give it. Each type refuses what it cannot hold, so a mistake
 //! comes with its line.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::num::{NonZeroU32, NonZeroU64};
 
@@ -68,13 +68,8 @@ impl Definition {
     /// A parameter that the pack lacks would have every event skipped.
     pub fn check_against(&self, manifest: &Manifest) -> Result<(), Mistake> {
         let filters = self.triggers.iter().filter_map(|trigger| trigger.filter.as_ref());
-        let filters = filters.flat_map(|filter| Expression::condition(&filter.0)).map(|it| it.variables());
-        let key =
-            self.key.iter().flat_map(|key| Template::new(&key.0, Escape::Nothing)).map(|it| it.variables());
-        key.chain(filters).flatten().try_for_each(|path| match Vec::from_iter(path.split('.'))[..] {
-            ["params", name, ..] => manifest.check_param(name),
-            _ => Ok(()),
-        })
+        let mut reads = self.key.iter().map(KeyTemplate::variables).chain(filters.map(Filter::variables));
+        reads.try_for_each(|variables| manifest.check_reads(&variables))
     }
 
     pub fn webhook_secrets(&self) -> impl Iterator<Item = &Name> {
@@ -219,14 +214,30 @@ pub struct Filter(String);
 pub struct KeyTemplate(String);
 
 impl Filter {
+    fn compile(&self) -> Result<Expression, TemplateError> {
+        Expression::condition(&self.0)
+    }
+
+    pub fn variables(&self) -> BTreeSet<String> {
+        self.compile().map(|expression| expression.variables()).unwrap_or_default()
+    }
+
     pub fn holds(&self, scope: &Scope) -> Result<bool, TemplateError> {
-        Expression::condition(&self.0)?.holds(scope)
+        self.compile()?.holds(scope)
     }
 }
 
 impl KeyTemplate {
+    fn compile(&self) -> Result<Template, TemplateError> {
+        Template::new(&self.0, Escape::Nothing)
+    }
+
+    pub fn variables(&self) -> BTreeSet<String> {
+        self.compile().map(|template| template.variables()).unwrap_or_default()
+    }
+
     pub fn render(&self, scope: &Scope) -> Result<String, String> {
-        match Template::new(&self.0, Escape::Nothing).and_then(|template| template.render(scope)) {
+        match self.compile().and_then(|template| template.render(scope)) {
             Ok(key) if key.len() <= LONGEST_KEY => Ok(key),
             Ok(_) => Err(format!("its key is past the limit of {LONGEST_KEY} bytes")),
             Err(error) => Err(format!("`key` cannot be made from its event: {:.200}", error.to_string())),
@@ -239,8 +250,9 @@ impl TryFrom<String> for Filter {
 
     fn try_from(text: String) -> Result<Self, String> {
         let fix = "write an expression like \"event.data.branch == 'main'\"";
-        let expression = Expression::condition(&text).map_err(|error| format!("{error}; {fix}"))?;
-        expression.variables().iter().try_for_each(|path| is_in_sight(path)).map(|()| Self(text))
+        let filter = Self(text);
+        let expression = filter.compile().map_err(|error| format!("{error}; {fix}"))?;
+        expression.variables().iter().try_for_each(|path| is_in_sight(path)).map(|()| filter)
     }
 }
 
@@ -249,8 +261,9 @@ impl TryFrom<String> for KeyTemplate {
 
     fn try_from(text: String) -> Result<Self, String> {
         let fix = "write a template like \"{{ event.data.service }}\"";
-        let template = Template::new(&text, Escape::Nothing).map_err(|error| format!("{error}; {fix}"))?;
-        template.variables().iter().try_for_each(|path| is_in_sight(path)).map(|()| Self(text))
+        let key = Self(text);
+        let template = key.compile().map_err(|error| format!("{error}; {fix}"))?;
+        template.variables().iter().try_for_each(|path| is_in_sight(path)).map(|()| key)
     }
 }
 

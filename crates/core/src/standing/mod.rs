@@ -23,7 +23,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::definition::{CatchUp, Definition, Feed, LONGEST_KEY, Overlap, PeriodBudget, Source};
+pub use self::definition::{
+    CatchUp, Definition, Feed, Filter, KeyTemplate, LONGEST_KEY, Overlap, PeriodBudget, Source,
+};
 use self::event::{Arrival, StandingEvent as Event};
 pub use self::event::{Batch, Directive, Heard, Instruction, Listen, Place, StandingEvent, Terms};
 use self::lanes::Lanes;

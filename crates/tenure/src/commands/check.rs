@@ -4,23 +4,32 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde_json::Value;
 use tenure_controller::api::Revision;
 use tenure_core::limits::Limits;
 use tenure_core::mistake::{Document, Mistake};
 use tenure_core::pack::{PACK_FILE, Pack};
-use tenure_core::standing::Definition;
+use tenure_core::standing::{Definition, Filter, KeyTemplate};
 use toml::Spanned;
 
 use crate::args::Common;
 use crate::{pack_folder, terminal, user_file};
 
-/// Where a standing launch's file says what its pack is given.
+/// Where a standing launch's file names its pack and that pack's parameters.
 #[derive(Deserialize)]
 struct Places {
     pack: Spanned<String>,
     #[serde(default)]
-    params: BTreeMap<Spanned<String>, IgnoredAny>,
+    params: BTreeMap<Spanned<String>, Value>,
+    key: Option<Spanned<KeyTemplate>>,
+    #[serde(default)]
+    triggers: Vec<TriggerPlaces>,
+}
+
+#[derive(Deserialize)]
+struct TriggerPlaces {
+    #[serde(rename = "if")]
+    filter: Option<Spanned<Filter>>,
 }
 
 pub fn check(common: &Common, path: &Path, limits: &Limits) -> Result<(), Mistake> {
@@ -48,15 +57,15 @@ pub fn standing_launch(file: &Path, limits: Option<&Limits>) -> Result<Definitio
     let definition: Definition = document.parse_toml()?;
     let folder: Option<PathBuf> = pack_folder::named(&file.with_file_name(""), Path::new(&definition.pack));
     if let Some((folder, limits)) = folder.zip(limits) {
-        let places: Places = document.parse_toml()?;
+        let Places { pack, params, key, triggers } = document.parse_toml()?;
         let manifest = pack_folder::read(&folder, limits)?.manifest;
-        let checked = manifest.complete(definition.params.clone()).and(definition.check_against(&manifest));
-        checked.map_err(|mistake| {
-            let name = mistake.cause.split('`').nth(1).unwrap_or_default();
-            let given = places.params.keys().find(|given| given.get_ref() == name).map(Spanned::span);
-            let read = document.text.find(&format!("params.{name}")).map(|at| at..at);
-            document.at(given.or(read).unwrap_or(places.pack.span()), mistake)
-        })?;
+        manifest.check_written(document, &params)?;
+        manifest.complete(definition.params.clone()).map_err(|mistake| document.at(pack.span(), mistake))?;
+        let key = key.map(|key| (key.span(), key.get_ref().variables()));
+        let filters = triggers.into_iter().filter_map(|trigger| trigger.filter);
+        for (span, reads) in key.into_iter().chain(filters.map(|it| (it.span(), it.get_ref().variables()))) {
+            manifest.check_reads(&reads).map_err(|mistake| document.at(span, mistake))?;
+        }
     }
     Ok(definition)
 }

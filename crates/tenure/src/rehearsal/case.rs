@@ -43,7 +43,7 @@ pub struct Case {
 struct Written {
     #[serde(rename = "description")]
     _description: String,
-    params: BTreeMap<String, Value>,
+    params: Named<Value>,
     event: Value,
     cursor: Value,
     history: Vec<Earlier>,
@@ -127,10 +127,11 @@ impl Case {
         check_names(document, "tool or task", &written.expect.calls, &callable)?;
 
         let workspace = written.workspace(document, pack)?;
-        let params = pack.manifest.complete(written.params).map_err(|mistake| {
-            let fix =
-                if mistake.fix.contains("`-p ") { "give it under [params]".into() } else { mistake.fix };
-            Mistake::new(mistake.cause, fix).in_file(document.file)
+        pack.manifest.check_written(document, &written.params)?;
+        let given = written.params.into_iter().map(|(name, value)| (name.into_inner(), value));
+        let params = pack.manifest.complete(given.collect());
+        let params = params.map_err(|missing| {
+            Mistake::new(missing.cause, "give it under [params]").in_file(document.file)
         })?;
         let days_ago = (1..=written.history.len() as u32).rev();
         let history =
