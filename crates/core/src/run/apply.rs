@@ -258,7 +258,7 @@ impl Run {
                 .map_or(Value::Null, |view| view.output),
         };
         let record = Record::of(self.id.run, &self.launch, ending.into(), at, entry);
-        let cursor = self.cursor().filter(|_| *ending == Ending::Succeeded).cloned();
+        let cursor = self.cursor(ending).and_then(Result::ok).cloned();
         SeriesNews::Ended { record: record.into(), cursor, spent: self.ledger.committed() }
     }
 }

@@ -5,7 +5,7 @@ use serde_json::{Map, json};
 use super::event::{Instruction, Settling};
 use super::ledger::Entry;
 use super::{Event, Plan, Run, Task};
-use crate::letter::{Ending, Launch, Sender};
+use crate::letter::{Launch, Sender};
 use crate::story::Telling;
 use crate::view::{RunStatus, TaskStatus};
 
@@ -82,14 +82,15 @@ pub fn tell(run: &Run, event: &Event) -> Option<Telling> {
             format!("by {} tokens, ${} and {} turns", by.tokens, by.usd(), by.turns),
             json!({"agent": agent, "tokens": by.tokens, "usd": by.usd(), "turns": by.turns}),
         ),
-        Event::Ended(ending) => Telling::new(
-            "run.ended",
-            match run.missing_cursor().filter(|_| *ending == Ending::Succeeded) {
-                Some(field) => format!("{ending}, and the cursor stays, since there is no `{field}`"),
-                None => ending.to_string(),
-            },
-            json!({"status": RunStatus::from(ending), "output": run.output()}),
-        ),
+        Event::Ended(ending) => {
+            let mut text = ending.to_string();
+            let mut data = json!({"status": RunStatus::from(ending), "output": run.output()});
+            if let Some(Err(field)) = run.cursor(ending) {
+                text += &format!(", and the cursor stays, since there is no `{field}`");
+                data["missing_cursor"] = field.into();
+            }
+            Telling::new("run.ended", text, data)
+        }
         _ => return None,
     })
 }

@@ -63,7 +63,7 @@ pub fn show_progress(line: &LogLine) {
         "agent.ended" if !is_a_task => show("ended", BOLD, &brief(text)),
         "control.refused" => show("refused", BAD, &brief(text)),
         "model.told" => show("is told", DIM, &brief(text)),
-        "run.ended" if data["status"] == "succeeded" && text != "succeeded" => show("run", NOTABLE, text),
+        "run.ended" if data["missing_cursor"].is_string() => show("run", NOTABLE, text),
         "model.chosen" | "model.asked" | "agent.ended" | "agent.messaged" | "agent.redirected"
         | "child.ended" | "run.planned" | "run.ended" => {}
         // The Mission's change of state follows, in the same words.

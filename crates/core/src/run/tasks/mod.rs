@@ -225,18 +225,12 @@ impl Run {
         self.tasks.insert(task.clone(), Task::Settled(result.into()));
     }
 
-    /// What the standing launch's cursor becomes, if the run succeeds.
-    pub(super) fn cursor(&self) -> Option<&Value> {
-        let plan = self.plan.cursor.as_ref()?;
-        let result = self.result_of(&plan.task).filter(|result| result.view.status == TaskStatus::Passed)?;
-        result.view.output.pointer(&plan.pointer)
-    }
-
-    /// If the task that was to give the cursor passed without it, which field is missing.
-    pub(super) fn missing_cursor(&self) -> Option<String> {
-        let CursorPlan { task, pointer, .. } = self.plan.cursor.as_ref()?;
-        let has_passed = self.result_of(task)?.view.status == TaskStatus::Passed;
-        (has_passed && self.cursor().is_none()).then(|| format!("{task}{}", pointer.replace('/', ".")))
+    /// What the standing launch's cursor becomes at this ending, or the field for it that the output lacks.
+    pub(super) fn cursor(&self, ending: &Ending) -> Option<Result<&Value, String>> {
+        let CursorPlan { task, pointer, .. } =
+            self.plan.cursor.as_ref().filter(|_| *ending == Ending::Succeeded)?;
+        let view = &self.result_of(task).filter(|result| result.view.status == TaskStatus::Passed)?.view;
+        Some(view.output.pointer(pointer).ok_or_else(|| format!("{task}{}", pointer.replace('/', "."))))
     }
 
     pub(super) fn output(&self) -> Value {
