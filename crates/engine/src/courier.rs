@@ -7,8 +7,6 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tenure_bus::Result;
 use tenure_core::ids::UnitId;
 use tenure_core::letter::Letter;
-use tenure_core::public::EventKind;
-use tenure_core::report::{Change, Report};
 use tenure_core::unit::Dispatch;
 
 use crate::shift::Shift;
@@ -31,7 +29,9 @@ impl Courier {
         let (Self { shift, may_hand_over, slot }, is_single) = (self, letters.len() == 1);
         let (bus, by_hand) = (&shift.site.bus, may_hand_over && is_single);
         shift.site.tally.lock().note_reports(&reports);
-        reports.iter().for_each(warn_of_a_quiet_failure);
+        for (unit, warning) in reports.iter().filter_map(|report| Some((&report.unit, report.warning()?))) {
+            tracing::warn!(%unit, "{warning}");
+        }
         // A parcel that opens a unit is also posted, since a full engine leaves launches alone and must still hear a stop.
         let openings: Vec<_> = letters
             .iter()
@@ -79,22 +79,6 @@ impl Courier {
             }
             _ => all(letters, |to, letter| async move { bus.post(&to, &letter).await }).await.map(|()| false),
         }
-    }
-}
-
-/// These fail no run, and whoever expects one takes silence for good news.
-fn warn_of_a_quiet_failure(Report { unit, change, .. }: &Report) {
-    match change {
-        Change::Agent(agent) => {
-            if let Some(reason) = agent.lost_notification() {
-                tracing::warn!(%unit, reason, "a notification has failed");
-            }
-        }
-        Change::Event(event) if event.kind == EventKind::StandingDisabled => {
-            let standing = event.data["standing"].as_str();
-            tracing::warn!(project = %unit.project, standing, "a standing launch is disabled by its failures");
-        }
-        _ => {}
     }
 }
 

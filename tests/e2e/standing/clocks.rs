@@ -94,5 +94,5 @@ fn a_parked_standing_launch_is_woken_for_its_slot_and_disabled_by_its_failures()
     world.run("standing show s").ok().prints("Last one").prints(&format!("logs {}", last.as_str().unwrap()));
     assert_eq!(world.json("standing resume s")["enabled"], true);
     until("the next run", || list(&node.get("/runs?standing=s").json()).len() > 2);
-    node.stop().says("a standing launch is disabled by its failures");
+    node.stop().says("the standing launch `s` is disabled by its failures");
 }

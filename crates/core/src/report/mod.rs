@@ -10,7 +10,7 @@ pub use self::row::RunRow;
 use crate::digest::Digest;
 use crate::ids::{AgentPath, LetterId, Name, PendingId, UnitId};
 use crate::letter::{Assignment, Ending, Launch};
-use crate::public::PublicEvent;
+use crate::public::{EventKind, PublicEvent};
 use crate::standing::StandingChange;
 use crate::time::Time;
 use crate::view::{AgentStatus, AgentView, AttemptStatus, Pending, TaskView, Usage};
@@ -27,6 +27,20 @@ impl Report {
     /// Lets history list a run before any engine has taken it.
     pub fn queued(run: &UnitId, launch: &Launch) -> Self {
         Self { unit: run.clone(), version: 0, change: Change::Run(Box::new(launch.into())) }
+    }
+
+    /// Trouble that fails no run, so that whoever expects to hear of it takes silence for good news.
+    pub fn warning(&self) -> Option<String> {
+        match &self.change {
+            Change::Agent(agent) => {
+                Some(format!("a notification has failed: {}", agent.lost_notification()?))
+            }
+            Change::Event(event) if event.kind == EventKind::StandingDisabled => Some(format!(
+                "the standing launch `{}` is disabled by its failures",
+                event.data["standing"].as_str()?
+            )),
+            _ => None,
+        }
     }
 }
 
@@ -87,7 +101,7 @@ pub struct AgentSummary {
 
 impl AgentSummary {
     /// If it is a notification that has been given up, why.
-    pub fn lost_notification(&self) -> Option<&str> {
+    fn lost_notification(&self) -> Option<&str> {
         self.view.reason.as_deref().filter(|_| self.view.address.is_a_notification())
     }
 
