@@ -15,7 +15,7 @@ pub struct Dialogue {
     /// With `--json`, stdout is kept for the run.
     spares_stdout: bool,
     /// The newest reply that is being written, as far as it has come without a gap.
-    draft: Option<(TurnId, String)>,
+    draft: Option<LiveText>,
     asked: Option<TurnId>,
     /// How much of the reply that was asked for is on the screen.
     said: String,
@@ -52,11 +52,16 @@ impl Dialogue {
         self.spares_stdout = spared;
     }
 
-    pub fn hear(&mut self, LiveText { agent, turn, offset, text, .. }: LiveText) {
+    pub fn hear(&mut self, piece: LiveText) {
         match &mut self.draft {
-            _ if agent != self.agent => return,
-            _ if offset == 0 => self.draft = Some((turn, text)),
-            Some((of, draft)) if *of == turn && draft.len() == offset => *draft += &text,
+            _ if piece.agent != self.agent => return,
+            _ if piece.offset == 0 => self.draft = Some(piece),
+            Some(draft)
+                if (draft.attempt, draft.turn, draft.text.len())
+                    == (piece.attempt, piece.turn, piece.offset) =>
+            {
+                draft.text += &piece.text;
+            }
             _ => return,
         }
         self.say_the_draft();
@@ -114,11 +119,11 @@ impl Dialogue {
     }
 
     fn say_the_draft(&mut self) {
-        let Some((turn, draft)) = self.draft.take() else { return };
-        if self.has_the_floor && self.asked == Some(turn) {
-            self.say_up_to(&draft);
+        let Some(draft) = self.draft.take() else { return };
+        if self.has_the_floor && self.asked == Some(draft.turn) {
+            self.say_up_to(&draft.text);
         }
-        self.draft = Some((turn, draft));
+        self.draft = Some(draft);
     }
 
     /// Space at the end waits for what follows it, which also keeps the two halves of a line break together.
@@ -134,7 +139,7 @@ impl Dialogue {
         self.end_line();
         // Unless it is already the next one, the draft must not be shown again when its turn is asked again.
         let said = std::mem::take(&mut self.said);
-        self.draft.take_if(|(turn, draft)| Some(*turn) == self.asked && draft.starts_with(&said));
+        self.draft.take_if(|draft| Some(draft.turn) == self.asked && draft.text.starts_with(&said));
         self.asked = None;
     }
 
