@@ -6,8 +6,6 @@ import { nothing } from "../parts.js";
 
 /** The download has the rest. */
 const MOST_LINES = 3000;
-/** The browser lays out only the stretches that are near the screen. */
-const STRETCH_LINES = 100;
 
 /** @typedef {{kind: "added" | "removed" | "same" | "hunk", text: string, before?: number, after?: number}} Row */
 
@@ -23,12 +21,7 @@ function lines(rows, numbered) {
       h("span.sign", {}, SIGNS[kind]),
       h("span", {}, unmasked(text.replace(/\r$/, ""))),
     );
-  const stretches = [];
-  for (let start = 0; start < rows.length; start += STRETCH_LINES) {
-    const some = rows.slice(start, start + STRETCH_LINES);
-    stretches.push(h("div.stretch", { style: { lines: String(some.length) } }, some.map(line)));
-  }
-  return h("div.diff", {}, stretches);
+  return h("div.diff", {}, rows.map(line));
 }
 
 /** What `edit_file` was asked to do. @param {string} old @param {string} now */
