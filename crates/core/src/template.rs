@@ -231,7 +231,7 @@ fn render(environment: &Environment<'_>, escape: Escape, scope: &Scope) -> Resul
         }
         Err(error) => {
             let code = error.range().and_then(|range| template.source().get(range));
-            // The bracket that `Expression` puts around its source.
+            // MiniJinja's range takes in a bracket that opens just before the value.
             let code =
                 code.map(|code| code.strip_prefix('(').filter(|_| !code.contains(')')).unwrap_or(code));
             let place = code.map(|code| format!(", at `{code:.80}`")).unwrap_or_default();

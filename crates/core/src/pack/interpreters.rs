@@ -76,18 +76,17 @@ impl Interpreter {
     /// It stops at the name of a file, since what follows is for that file.
     fn scripts_among(&self, arguments: &[String]) -> Vec<usize> {
         let (mut scripts, mut is_announced) = (Vec::new(), false);
-        let mut words = arguments.iter().map(|word| self.meaning_of(word)).enumerate().peekable();
-        while let Some((place, meaning)) = words.next() {
-            // A script can begin with a sign too, as in `perl -e '-f $ARGV[0]'`.
-            let looks_like_code = arguments[place].contains([' ', '\n', '"', '\'', '{', '(', '$']);
-            match if is_announced && looks_like_code { Word::Operand } else { meaning } {
+        let mut words = arguments.iter().enumerate().peekable();
+        let is_an_operand = |word: &str| self.meaning_of(word, false) == Word::Operand;
+        while let Some((place, word)) = words.next() {
+            match self.meaning_of(word, is_announced) {
                 Word::WithScript => scripts.push(place),
                 Word::Options { announce, take_a_value } => {
                     is_announced |= announce;
-                    words.next_if(|(_, next)| take_a_value && *next == Word::Operand);
+                    words.next_if(|(_, next)| take_a_value && is_an_operand(next));
                 }
                 // Only an announced script shows that such an option has no value.
-                Word::UnknownOption => _ = words.next_if(|(_, next)| !is_announced && *next == Word::Operand),
+                Word::UnknownOption => _ = words.next_if(|(_, next)| !is_announced && is_an_operand(next)),
                 Word::Operand if std::mem::take(&mut is_announced) => scripts.push(place),
                 Word::Operand if self.may_be_wrapped && scripts.is_empty() => {}
                 Word::Operand => break,
@@ -96,7 +95,11 @@ impl Interpreter {
         scripts
     }
 
-    fn meaning_of(&self, word: &str) -> Word {
+    fn meaning_of(&self, word: &str, is_a_script_due: bool) -> Word {
+        // A script can begin with a sign too, as in `perl -e '-f $ARGV[0]'`.
+        if is_a_script_due && word.contains([' ', '\n', '"', '\'', '{', '(', '$']) {
+            return Word::Operand;
+        }
         let (letters, names) = self.script_options;
         if let Some(long) = word.strip_prefix("--") {
             return match long.split_once('=') {

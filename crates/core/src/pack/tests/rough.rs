@@ -140,6 +140,14 @@ fn a_missing_value_is_told_with_what_is_there_instead() {
 }
 
 #[test]
+fn a_missing_value_is_told_without_the_bracket_before_it() {
+    let toml = START.replace("\"Say hello.\"", "'{{ (tasks.scan.output.used.up) }}'\nafter = ['scan']");
+    let pack = read(&format!("{toml}[tasks.scan]\ncommand = 'true'"), &[]).unwrap();
+    let fault = brief(&pack, "main", after_scan(Value::Null), None).unwrap_err();
+    assert_has(fault, "at `tasks.scan.output.used.up`, where `tasks.scan.output` is null");
+}
+
+#[test]
 fn an_accent_finds_its_file_however_it_is_spelled() {
     let skill = "\u{feff}---\r\nname: 技能\r\ndescription: Résumé.\r\n---\r\nПривет.\r\n";
     let files = [("cafe\u{301} 1.md", "Be brief."), ("re\u{301}sume\u{301}/SKILL.md", skill)];
