@@ -126,7 +126,7 @@ pub fn overload() {
     let pace = CALL_TIME / SLOTS / 10;
     let paced = (Duration::from_secs(seconds.into()).as_nanos() / pace.as_nanos()) as usize;
     for (load, bytes, count, clients, pace) in
-        [("queued", 0, paced, 256, pace), ("large", 500_000, 5_000, 5_000, Duration::ZERO)]
+        [("queued", 0, paced, 256, pace), ("large", 500_000, 20_000, 5_000, Duration::ZERO)]
     {
         let launch = json!({"pack": "pack", "params": {"note": "x".repeat(bytes)}});
         scope(|scope| {
