@@ -6,6 +6,7 @@ mod shell;
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use minijinja::machinery::{Instruction, Token, get_compiled_template};
@@ -230,10 +231,7 @@ fn render(environment: &Environment<'_>, escape: Escape, scope: &Scope) -> Resul
             Err(TemplateError::new(format!("its text is past the limit of {LONGEST_OUTPUT} bytes")))
         }
         Err(error) => {
-            let code = error.range().and_then(|range| template.source().get(range));
-            // MiniJinja's range takes in a bracket that opens just before the value.
-            let code =
-                code.map(|code| code.strip_prefix('(').filter(|_| !code.contains(')')).unwrap_or(code));
+            let code = error.range().and_then(|range| code_at(template.source(), range));
             let place = code.map(|code| format!(", at `{code:.80}`")).unwrap_or_default();
             let error = TemplateError::from(error);
             let instead =
@@ -242,6 +240,16 @@ fn render(environment: &Environment<'_>, escape: Escape, scope: &Scope) -> Resul
             Err(TemplateError { cause: format!("{error}{place}{instead}"), line: None, ..error })
         }
     }
+}
+
+/// MiniJinja's range can begin midway through a dotted path, or at the bracket before a comparison.
+fn code_at(source: &str, Range { start, end }: Range<usize>) -> Option<&str> {
+    let code = source.get(start..end)?;
+    if code.starts_with('.') {
+        let before = source[..start].trim_end_matches(|c: char| c.is_alphanumeric() || "._".contains(c));
+        return source.get(before.len()..end);
+    }
+    Some(code.strip_prefix('(').filter(|_| !code.contains(')')).unwrap_or(code))
 }
 
 /// An expression, kept as a template that prints its value as JSON.

@@ -140,11 +140,18 @@ fn a_missing_value_is_told_with_what_is_there_instead() {
 }
 
 #[test]
-fn a_missing_value_is_told_without_the_bracket_before_it() {
-    let toml = START.replace("\"Say hello.\"", "'{{ (tasks.scan.output.used.up) }}'\nafter = ['scan']");
-    let pack = read(&format!("{toml}[tasks.scan]\ncommand = 'true'"), &[]).unwrap();
-    let fault = brief(&pack, "main", after_scan(Value::Null), None).unwrap_err();
-    assert_has(fault, "at `tasks.scan.output.used.up`, where `tasks.scan.output` is null");
+fn a_missing_value_is_quoted_from_its_first_name() {
+    for (code, told) in [
+        (
+            "tasks.scan.output.disk.used",
+            "at `tasks.scan.output.disk.used`, where `tasks.scan.output` is null",
+        ),
+        ("(tasks.scan.output.used > 1)", "at `tasks.scan.output.used > 1`"),
+    ] {
+        let toml = START.replace("\"Say hello.\"", &format!("'{{{{ {code} }}}}'\nafter = ['scan']"));
+        let pack = read(&format!("{toml}[tasks.scan]\ncommand = 'true'"), &[]).unwrap();
+        assert_has(brief(&pack, "main", after_scan(Value::Null), None).unwrap_err(), told);
+    }
 }
 
 #[test]
