@@ -96,9 +96,12 @@ impl Interpreter {
     }
 
     fn meaning_of(&self, word: &str, is_a_script_due: bool) -> Word {
-        // A script can begin with a sign too, as in `perl -e '-f $ARGV[0]'`.
-        if is_a_script_due && word.contains([' ', '\n', '"', '\'', '{', '(', '$']) {
-            return Word::Operand;
+        // Such a word may be the script, as in `perl -e '-f $ARGV[0]'`, or an option before it. Both are guarded.
+        if is_a_script_due
+            && word.starts_with(['-', '+'])
+            && word.contains([' ', '\n', '"', '\'', '{', '(', '$'])
+        {
+            return Word::WithScript;
         }
         let (letters, names) = self.script_options;
         if let Some(long) = word.strip_prefix("--") {

@@ -234,6 +234,7 @@ fn each_value_in_another_languages_script_stays_data_or_is_refused() {
         "'python3', '-W', 'ignore', '-c'",
         "'node', '-p'",
         "'node', '--input-type', 'module', '--eval'",
+        "'node', '-p', '--title=a b'",
         "'perl', '-E'",
         "'perl', '-MJSON::PP', '-Mstrict', '-e'",
         "'perl', '-e', 'use strict;', '-ne'",
@@ -248,14 +249,15 @@ fn each_value_in_another_languages_script_stays_data_or_is_refused() {
         let call = Call::new(&format!("command = [{program}, '{script}']"), json!({"s": "\"+g()+\""}));
         assert_has(call.unfit(), "could run as code");
     }
-    let further = call("'perl', '-e', '-f $ARGV[0]'", "{{ args.s }}", json!("a'b"));
-    assert_eq!(further.command().argv[3], "a'b ");
+    let further = Call::new("command = ['perl', '-e', '-f $ARGV[0]', '{{ args.s }}']", json!({"s": "a'b"}));
+    assert_eq!(further.command().argv[3], "a'b");
     let module = Call::new("command = ['perl', \"-M{{ '' | safe }}{{ args.s }}\"]", json!({"s": "a; g()"}));
     assert_has(module.unfit(), "could run as code");
     for shell in [
         "'bash', '-c', '-o', 'pipefail'",
         "'bash', '-euo', 'pipefail', '-c'",
         "'sh', '-c', '--'",
+        r#"'bash', '-c', '-{{ "eu" }}'"#,
         "'su', '-s', '/bin/sh', 'nobody', '-c'",
     ] {
         assert_eq!(call(shell, "{{ args.s }}", json!("a; b")).command().argv.last().unwrap(), "'a; b' ");
