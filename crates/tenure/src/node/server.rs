@@ -1,21 +1,25 @@
 //! A node's HTTP server: the routes that every node has, in front of the controller's.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::routing::get;
-use axum::serve::ListenerExt;
+use axum::serve::{Listener, ListenerExt};
 use futures_util::future::OptionFuture;
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
 use tenure_bus::broker::Fault;
 use tenure_bus::{Bus, Error};
 use tenure_history::History;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use url::Url;
 
 use super::monitor::Monitor;
@@ -26,6 +30,8 @@ use crate::failure::{Failure, Result};
 
 /// All of a busy node's clients reconnect at once when it restarts.
 const BACKLOG: u32 = 4096;
+/// An open connection keeps as much as it ever needed. It bounds a request's line and headers too.
+const CONNECTION_BUFFER: usize = 64 << 10;
 /// Enough for any request but one that waits, whose client asks again.
 const LAST_REQUESTS: Duration = Duration::from_millis(500);
 const READY_PATIENCE: Duration = Duration::from_secs(1);
@@ -91,12 +97,9 @@ impl Server {
                 get(async move || ([(header::CONTENT_TYPE, PROMETHEUS_TEXT)], monitor.metrics().await)),
             );
         let stopping = CancellationToken::new();
-        let stopped = || stopping.clone().cancelled_owned();
-        let secure = doors
-            .secure
-            .map(|door| axum::serve(door, routes.clone()).with_graceful_shutdown(stopped()).into_future());
+        let secure = doors.secure.map(|door| serve(door, routes.clone(), stopping.clone()));
         let plain = doors.plain.tap_io(|connection| _ = connection.set_nodelay(true));
-        let plain = axum::serve(plain, routes).with_graceful_shutdown(stopped()).into_future();
+        let plain = serve(plain, routes, stopping.clone());
         let serving = async { _ = tokio::join!(plain, OptionFuture::from(secure)) };
         Self { stopping, task: AbortOnDropHandle::new(tokio::spawn(serving)) }
     }
@@ -105,6 +108,28 @@ impl Server {
         self.stopping.cancel();
         let _ = timeout(LAST_REQUESTS, self.task).await;
     }
+}
+
+/// As `axum::serve`, which has no way to size a connection's buffer.
+async fn serve(mut door: impl Listener, routes: Router, stopping: CancellationToken) {
+    let (mut http, connections) = (http1::Builder::new(), TaskTracker::new());
+    http.max_buf_size(CONNECTION_BUFFER);
+    // Otherwise each request would make its handler into a route anew.
+    let routes = TowerToHyperService::new(routes.with_state::<()>(()));
+    while let Some((stream, _)) = stopping.run_until_cancelled(door.accept()).await {
+        let connection = http.serve_connection(TokioIo::new(stream), routes.clone());
+        let stopping = stopping.clone();
+        connections.spawn(async move {
+            let mut connection = pin!(connection);
+            if stopping.run_until_cancelled(&mut connection).await.is_none() {
+                connection.as_mut().graceful_shutdown();
+                let _ = connection.await;
+            }
+        });
+    }
+    drop(door);
+    connections.close();
+    connections.wait().await;
 }
 
 async fn readiness(bus: &Bus, worker: &Worker, history: &History) -> (StatusCode, &'static str) {
